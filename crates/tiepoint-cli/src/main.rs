@@ -1,0 +1,10 @@
+//! The `tiepoint` command.
+
+fn main() -> std::process::ExitCode {
+    if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // With no desktop, the driver layer by which Mesa orders Vulkan devices complains on stderr.
+        // SAFETY: no other thread exists yet.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
+    tiepoint_cli::run(std::env::args_os()).into()
+}

@@ -1,0 +1,37 @@
+//! The private module `tiepoint._native`. The public, typed and documented interface is in `python/tiepoint`.
+
+mod call;
+mod collection;
+mod devices;
+mod draw;
+mod features;
+mod files;
+mod flow;
+mod geometry;
+mod image;
+mod matching;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `tiepoint` command and returns its exit status.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| tiepoint_cli::run(arguments))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    devices::register(module)?;
+    collection::register(module)?;
+    draw::register(module)?;
+    features::register(module)?;
+    files::register(module)?;
+    flow::register(module)?;
+    geometry::register(module)?;
+    matching::register(module)?;
+    Ok(())
+}

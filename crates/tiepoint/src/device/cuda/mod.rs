@@ -1,0 +1,205 @@
+//! The CUDA driver: the primary context of a device, its memory and its kernels.
+
+mod queue;
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+
+use super::driver::{Driver, Limits, Memory, Queue};
+use super::{Buffer, Kernel, lock};
+use crate::{Device, DeviceInfo, Error, Result};
+
+/// The PTX targets this compute capability, the first with `dp4a`.
+const OLDEST_CAPABILITY: (i32, i32) = (6, 1);
+
+fn check(status: CUresult) -> Result<()> {
+    match status {
+        CUresult::CUDA_SUCCESS => Ok(()),
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::OutOfMemory("the CUDA device is full".into())),
+        CUresult::CUDA_ERROR_NO_DEVICE => Err(Error::Device("the NVIDIA driver finds no GPU".into())),
+        other => Err(Error::Device(format!("the NVIDIA driver reports {other:?}"))),
+    }
+}
+
+fn device_count() -> Result<usize> {
+    let (mut count, mut version) = (0, 0);
+    // SAFETY: the library is known to load before any of its functions is called, and the pointers are to locals.
+    unsafe {
+        if !sys::is_culib_present() {
+            return Err(Error::Device("no NVIDIA driver is installed".into()));
+        }
+        check(sys::cuDriverGetVersion(&mut version))?;
+        if version < 12000 {
+            return Err(Error::Device("the NVIDIA driver is too old: version 525 or later is needed".into()));
+        }
+        check(sys::cuInit(0))?;
+        check(sys::cuDeviceGetCount(&mut count))?;
+    }
+    Ok(count as usize)
+}
+
+/// The handle, description and compute capability of a device.
+fn describe(index: usize) -> Result<(sys::CUdevice, DeviceInfo, (i32, i32))> {
+    let count = device_count()?;
+    if index >= count {
+        return Err(Error::Device(format!("the machine has {count} CUDA devices")));
+    }
+    let (mut handle, mut memory, mut name, mut capability) = (0, 0, [0u8; 256], (0, 0));
+    // SAFETY: the driver is initialised, and the pointers are to locals of the stated sizes.
+    unsafe {
+        check(sys::cuDeviceGet(&mut handle, index as i32))?;
+        check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle))?;
+        check(sys::cuDeviceTotalMem_v2(&mut memory, handle))?;
+        let read = |value, attribute| check(sys::cuDeviceGetAttribute(value, attribute, handle));
+        read(&mut capability.0, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        read(&mut capability.1, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    }
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+    if capability < OLDEST_CAPABILITY {
+        return Err(Error::Device(format!("{name} is older than compute capability 6.1; try wgpu")));
+    }
+    Ok((
+        handle,
+        DeviceInfo { device: Device::Cuda(index), name, memory: Some(memory as u64), software: false },
+        capability,
+    ))
+}
+
+pub(super) fn list() -> impl Iterator<Item = DeviceInfo> {
+    (0..device_count().unwrap_or(0)).filter_map(|index| Some(describe(index).ok()?.1))
+}
+
+pub(super) fn open(index: usize) -> Result<Box<dyn Driver>> {
+    let (device, info, capability) = describe(index)?;
+    let mut handle = null_mut();
+    // SAFETY: `device` is valid, and `Context` releases what is retained here.
+    check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut handle, device) })?;
+    let limits = Limits {
+        // Kernels index floats with 32-bit signed integers.
+        binding: (8u64 << 30).try_into().unwrap_or(usize::MAX),
+        memory: (info.memory.unwrap_or(0) / 4) as usize,
+        tensor_cores: capability >= (8, 0),
+    };
+    let context = Context { device, handle, kernels: Mutex::default(), lost: AtomicBool::new(false) };
+    Ok(Box::new(Cuda { context: Arc::new(context), info, limits }))
+}
+
+struct Context {
+    device: sys::CUdevice,
+    handle: sys::CUcontext,
+    kernels: Mutex<HashMap<&'static str, (sys::CUmodule, sys::CUfunction)>>,
+    lost: AtomicBool,
+}
+
+// SAFETY: the driver's handles may be used from any thread that has made their context current.
+unsafe impl Send for Context {}
+// SAFETY: as for `Send`; the driver locks a context's state itself.
+unsafe impl Sync for Context {}
+
+impl Context {
+    /// Runs `work` with this context current, then restores the thread's own, which PyTorch may rely on.
+    fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        // SAFETY: the context is retained for as long as `self` lives.
+        check(unsafe { sys::cuCtxPushCurrent_v2(self.handle) })?;
+        let result = work();
+        if matches!(result, Err(Error::Device(_))) {
+            self.lost.store(true, Ordering::Relaxed);
+        }
+        // SAFETY: this pops what was pushed above.
+        unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+        result
+    }
+
+    /// Loads a kernel at its first use. The context must be current.
+    fn function(&self, kernel: &Kernel) -> Result<sys::CUfunction> {
+        let mut kernels = lock(&self.kernels);
+        if let Some(loaded) = kernels.get(kernel.name) {
+            return Ok(loaded.1);
+        }
+        let [text, name] = [kernel.ptx, kernel.name].map(|text| CString::new(text).expect("PTX has no NUL"));
+        let (mut module, mut function) = (null_mut(), null_mut());
+        // SAFETY: both strings end in NUL and outlive the calls.
+        unsafe {
+            check(sys::cuModuleLoadData(&mut module, text.as_ptr().cast()))?;
+            check(sys::cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
+        }
+        kernels.insert(kernel.name, (module, function));
+        Ok(function)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        _ = self.enter(|| {
+            // SAFETY: every queue holds the context, so none is left to run these modules.
+            lock(&self.kernels).values().try_for_each(|loaded| check(unsafe { sys::cuModuleUnload(loaded.0) }))
+        });
+        // SAFETY: this releases what `open` retained.
+        unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
+    }
+}
+
+struct Allocation {
+    address: sys::CUdeviceptr,
+    /// `None` for memory that someone else frees.
+    owner: Option<Arc<Context>>,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Some(context) = &self.owner {
+            // SAFETY: the address came from `cuMemAlloc`, and freeing waits for work that uses it.
+            _ = context.enter(|| check(unsafe { sys::cuMemFree_v2(self.address) }));
+        }
+    }
+}
+
+fn address(memory: &Memory) -> sys::CUdeviceptr {
+    memory.downcast_ref::<Allocation>().expect("a buffer stays with the driver that made it").address
+}
+
+/// A buffer as a kernel receives it. The second word is Slang's element count, which no kernel reads.
+fn argument(buffer: &Buffer) -> [u64; 2] {
+    [address(buffer.memory()), buffer.bytes() as u64]
+}
+
+struct Cuda {
+    context: Arc<Context>,
+    info: DeviceInfo,
+    limits: Limits,
+}
+
+impl Driver for Cuda {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn is_lost(&self) -> bool {
+        self.context.lost.load(Ordering::Relaxed)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Memory> {
+        let mut address = 0;
+        // SAFETY: the pointer is to a local.
+        self.context.enter(|| check(unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }))?;
+        Ok(Box::new(Allocation { address, owner: Some(self.context.clone()) }))
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(queue::Stream::new(&self.context)?))
+    }
+
+    #[cfg(test)]
+    fn lose(&self) {
+        self.context.lost.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,75 @@
+//! What a GPU driver provides.
+
+use std::any::Any;
+use std::time::Duration;
+
+use super::commands::Step;
+use crate::{DeviceInfo, Result};
+
+/// What a pipeline must stay within.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// Bytes in one buffer.
+    pub binding: usize,
+    /// Bytes of working memory for one call.
+    pub memory: usize,
+    /// Whether kernels may use the integer `mma` instructions of CUDA.
+    pub tensor_cores: bool,
+}
+
+/// Device memory, in the driver's own type. Dropping it frees it.
+pub(super) type Memory = Box<dyn Any + Send + Sync>;
+
+/// An open device.
+pub(super) trait Driver: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+    fn limits(&self) -> Limits;
+    /// Whether the device must be opened anew.
+    fn is_lost(&self) -> bool;
+    fn allocate(&self, bytes: usize) -> Result<Memory>;
+    fn queue(&self) -> Result<Box<dyn Queue>>;
+    /// Brings on the loss of the device, as near as the driver allows.
+    #[cfg(test)]
+    fn lose(&self);
+}
+
+/// Work that runs in order. Only `read`, `wait` and `take_times` wait for the device.
+pub(super) trait Queue: Send + Any {
+    /// `offset` is a multiple of 4, and so is the length unless the rest of the last word does not matter.
+    fn write(&mut self, memory: &Memory, offset: usize, bytes: &[u8]) -> Result<()>;
+    /// Runs `steps`, replaying a recording of them if it has one.
+    fn run(&mut self, steps: &[Step], timed: bool) -> Result<()>;
+    /// Hands `bytes` bytes from `offset`, a multiple of 4, to `sink` in pieces that are whole multiples of 16 bytes
+    /// but for the last.
+    fn read(&mut self, memory: &Memory, offset: usize, bytes: usize, sink: &mut dyn FnMut(&[u8])) -> Result<()>;
+    fn wait(&mut self) -> Result<()>;
+    /// The device time of each timed run since the last call.
+    fn take_times(&mut self) -> Result<Vec<Duration>>;
+}
+
+/// A bounded cache of recordings, keyed by the steps that they replay.
+pub(super) struct Recordings<T> {
+    /// The most recently used is last.
+    entries: Vec<(Vec<u64>, T)>,
+}
+
+impl<T> Recordings<T> {
+    const CAPACITY: usize = 48;
+
+    pub fn new() -> Self {
+        Self { entries: Vec::new() }
+    }
+
+    /// Removes the recording for `key`; [`Self::put`] brings it back.
+    pub fn take(&mut self, key: &[u64]) -> Option<T> {
+        let position = self.entries.iter().rposition(|entry| entry.0 == key)?;
+        Some(self.entries.remove(position).1)
+    }
+
+    pub fn put(&mut self, key: Vec<u64>, recording: T) {
+        if self.entries.len() == Self::CAPACITY {
+            self.entries.remove(0);
+        }
+        self.entries.push((key, recording));
+    }
+}

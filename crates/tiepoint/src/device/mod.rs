@@ -1,0 +1,37 @@
+//! Devices: choosing one, and the plumbing that runs kernels on a GPU. Nothing here knows an algorithm.
+//!
+//! A pipeline takes a [`Session`], allocates [`Buffer`]s, lists its work as [`Commands`], runs them and reads
+//! results. The drivers remember lists that they have seen and replay them.
+
+// Without a driver nothing reads a list of commands.
+#![cfg_attr(not(all(feature = "cuda", feature = "wgpu")), allow(dead_code))]
+
+mod choose;
+mod commands;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod driver;
+mod mirrored;
+mod pool;
+mod session;
+mod simd;
+#[cfg(test)]
+mod tests;
+#[cfg(feature = "wgpu")]
+mod wgpu;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use choose::open;
+pub use choose::{Device, DeviceInfo, devices};
+pub(crate) use commands::{Commands, Kernel, kernel};
+pub(crate) use driver::Limits;
+pub(crate) use mirrored::Mirrored;
+pub(crate) use pool::Buffer;
+pub(crate) use session::{Gpu, Session};
+pub use simd::Simd;
+
+/// Locks a mutex whose content stays valid even if a holder panicked.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

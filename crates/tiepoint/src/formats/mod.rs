@@ -1,0 +1,3 @@
+//! Files of features, matches, points and flow: one file for each format.
+
+mod point_table;

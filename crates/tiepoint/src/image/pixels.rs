@@ -1,0 +1,214 @@
+//! An image in memory, owned or borrowed.
+
+use std::borrow::Cow;
+
+use crate::{Error, Result};
+
+/// The samples of an image, row by row, with the channels of a pixel side by side.
+#[derive(Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Samples<'a> {
+    /// 8 bits.
+    U8(Cow<'a, [u8]>),
+    /// 16 bits, unsigned.
+    U16(Cow<'a, [u16]>),
+    /// 16 bits, signed.
+    I16(Cow<'a, [i16]>),
+    /// Floats; NaN means no data.
+    F32(Cow<'a, [f32]>),
+    /// Doubles; NaN means no data.
+    F64(Cow<'a, [f64]>),
+}
+
+/// Evaluates `$body` with `$values` bound to the content of any variant of [`Samples`].
+macro_rules! each_sample_type {
+    ($samples:expr, $values:ident => $body:expr) => {
+        match $samples {
+            $crate::Samples::U8($values) => $body,
+            $crate::Samples::U16($values) => $body,
+            $crate::Samples::I16($values) => $body,
+            $crate::Samples::F32($values) => $body,
+            $crate::Samples::F64($values) => $body,
+        }
+    };
+}
+pub(crate) use each_sample_type;
+
+mod sealed {
+    pub trait Sealed: Sized + Clone {
+        fn wrap(values: std::borrow::Cow<'_, [Self]>) -> super::Samples<'_>;
+        fn unwrap<'a>(samples: &'a super::Samples<'_>) -> Option<&'a [Self]>;
+    }
+}
+
+/// A type that an image's samples can have: `u8`, `u16`, `i16`, `f32` or `f64`.
+pub trait Sample: sealed::Sealed + Copy + Into<f64> + Send + Sync + 'static {}
+
+macro_rules! sample_types {
+    ($($type:ty => $variant:ident),*) => {$(
+        impl Sample for $type {}
+        impl sealed::Sealed for $type {
+            fn wrap(values: Cow<'_, [Self]>) -> Samples<'_> {
+                Samples::$variant(values)
+            }
+            fn unwrap<'a>(samples: &'a Samples<'_>) -> Option<&'a [Self]> {
+                if let Samples::$variant(values) = samples { Some(values) } else { None }
+            }
+        }
+    )*};
+}
+sample_types!(u8 => U8, u16 => U16, i16 => I16, f32 => F32, f64 => F64);
+
+/// An image with 1 (grey), 2 (grey, alpha), 3 (RGB) or 4 (RGBA) channels.
+///
+/// ```
+/// let pixels = [0u8, 64, 128, 192, 255, 0];
+/// let image = tiepoint::Image::new(3, 2, 1, &pixels[..])?;
+/// assert_eq!(image.row::<u8>(1), Some(&pixels[3..]));
+/// # Ok::<(), tiepoint::Error>(())
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Image<'a> {
+    width: usize,
+    height: usize,
+    channels: usize,
+    stride: usize,
+    samples: Samples<'a>,
+    range: Option<(f64, f64)>,
+    mask: Option<Cow<'a, [u8]>>,
+}
+
+impl<'a> Image<'a> {
+    /// Takes a `Vec` or borrows a slice of exactly `width × height × channels` samples.
+    pub fn new<T: Sample>(
+        width: usize,
+        height: usize,
+        channels: usize,
+        samples: impl Into<Cow<'a, [T]>>,
+    ) -> Result<Self> {
+        let (samples, stride) = (samples.into(), width.saturating_mul(channels));
+        if stride.checked_mul(height) != Some(samples.len()) {
+            let count = samples.len();
+            return Err(Error::InvalidInput(format!("{count} samples do not make {width} × {height} × {channels}")));
+        }
+        Self::with_stride(width, height, channels, stride, samples)
+    }
+
+    /// As [`Self::new`], for rows that start `stride` samples apart.
+    pub fn with_stride<T: Sample>(
+        width: usize,
+        height: usize,
+        channels: usize,
+        stride: usize,
+        samples: impl Into<Cow<'a, [T]>>,
+    ) -> Result<Self> {
+        let (samples, row) = (samples.into(), width.saturating_mul(channels));
+        let cause = if width == 0 || height == 0 {
+            format!("the image is empty: {width} × {height}")
+        } else if !(1..=4).contains(&channels) {
+            format!("an image has 1 to 4 channels, not {channels}")
+        } else if stride < row || samples.len() < stride.saturating_mul(height - 1).saturating_add(row) {
+            format!("{} samples do not make {height} rows of {row} that are {stride} apart", samples.len())
+        } else {
+            return Ok(Self { width, height, channels, stride, samples: T::wrap(samples), range: None, mask: None });
+        };
+        Err(Error::InvalidInput(cause))
+    }
+
+    /// States the sample values of black and white, in place of those that the image's type and content suggest.
+    pub fn with_range(mut self, black: f64, white: f64) -> Result<Self> {
+        if !(white - black).is_finite() || white <= black {
+            return Err(Error::option("range", format!("({black}, {white})"), "finite, with black below white"));
+        }
+        self.range = Some((black, white));
+        Ok(self)
+    }
+
+    /// Allows features only where `mask`, one byte for each pixel, is not zero.
+    pub fn with_mask(mut self, mask: impl Into<Cow<'a, [u8]>>) -> Result<Self> {
+        let (mask, width, height) = (mask.into(), self.width, self.height);
+        if mask.len() != width * height {
+            let cause = format!("the mask has {} pixels, and the image {width} × {height}", mask.len());
+            return Err(Error::InvalidInput(cause));
+        }
+        self.mask = Some(mask);
+        Ok(self)
+    }
+
+    /// Pixels in a row.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Rows.
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// Samples in a pixel.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// Samples from the start of one row to the start of the next.
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
+    /// All samples.
+    pub fn samples(&self) -> &Samples<'a> {
+        &self.samples
+    }
+
+    /// All samples, without a copy.
+    pub fn into_samples(self) -> Samples<'a> {
+        self.samples
+    }
+
+    /// The samples of row `y`, if there is one and they are of type `T`.
+    pub fn row<T: Sample>(&self, y: usize) -> Option<&[T]> {
+        let samples = T::unwrap(&self.samples).filter(|_| y < self.height)?;
+        Some(&samples[y * self.stride..][..self.width * self.channels])
+    }
+
+    /// The range given to [`Self::with_range`].
+    pub fn range(&self) -> Option<(f64, f64)> {
+        self.range
+    }
+
+    /// The mask given to [`Self::with_mask`].
+    pub fn mask(&self) -> Option<&[u8]> {
+        self.mask.as_deref()
+    }
+
+    /// The same image, borrowed.
+    pub fn view(&self) -> Image<'_> {
+        let samples = each_sample_type!(&self.samples, values => sealed::Sealed::wrap(Cow::Borrowed(&values[..])));
+        let Self { width, height, channels, stride, range, .. } = *self;
+        Image { width, height, channels, stride, samples, range, mask: self.mask().map(Cow::Borrowed) }
+    }
+
+    /// The same image, with a copy of whatever it borrowed.
+    pub fn into_owned(self) -> Image<'static> {
+        let samples = each_sample_type!(self.samples, values => sealed::Sealed::wrap(values.into_owned().into()));
+        let Self { width, height, channels, stride, range, .. } = self;
+        Image { width, height, channels, stride, samples, range, mask: self.mask.map(|mask| mask.into_owned().into()) }
+    }
+}
+
+impl std::fmt::Debug for Samples<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        each_sample_type!(self, values => write!(f, "{} × {}", values.len(), element_name(values)))
+    }
+}
+
+fn element_name<T>(_: &[T]) -> &'static str {
+    std::any::type_name::<T>()
+}
+
+impl std::fmt::Debug for Image<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let element = each_sample_type!(&self.samples, values => element_name(values));
+        write!(f, "Image({} × {} × {} of {element})", self.width, self.height, self.channels)
+    }
+}

@@ -1,0 +1,75 @@
+//! Matches, and the tests that a nearest neighbour must pass to be one.
+
+use std::ops::Bound::{Excluded, Included};
+
+use crate::options::options;
+use crate::{Error, Features, PointPairs, Result};
+
+options! {
+    /// Which nearest neighbours count as matches.
+    pub struct MatchOptions {
+        /// The nearest must be closer than this times the second nearest; 1 turns the test off.
+        ratio: f32 = 0.8; (Excluded(0.0), Included(1.0)),
+        /// Each of the two must be the other's nearest.
+        mutual: bool = true,
+        /// The largest distance of a match, in the units of the descriptors.
+        max_distance: Option<f32> = None; 0.0..,
+    }
+}
+
+/// Pairs of rows that correspond, ordered by the first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Matches {
+    pairs: Vec<[u32; 2]>,
+    distances: Vec<f32>,
+    ratios: Vec<f32>,
+}
+
+impl Matches {
+    /// Matches from elsewhere, with one distance and one ratio for each pair.
+    pub fn new(pairs: Vec<[u32; 2]>, distances: Vec<f32>, ratios: Vec<f32>) -> Result<Self> {
+        if distances.len() != pairs.len() || ratios.len() != pairs.len() {
+            let (pairs, distances, ratios) = (pairs.len(), distances.len(), ratios.len());
+            return Err(Error::InvalidInput(format!("{pairs} pairs have {distances} distances and {ratios} ratios")));
+        }
+        Ok(Self { pairs, distances, ratios })
+    }
+
+    /// The number of matches.
+    pub fn len(&self) -> usize {
+        self.pairs.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
+    /// The row in the first set and the row in the second.
+    pub fn pairs(&self) -> &[[u32; 2]] {
+        &self.pairs
+    }
+
+    /// The L2 distance of each pair.
+    pub fn distances(&self) -> &[f32] {
+        &self.distances
+    }
+
+    /// Each distance over that of the second nearest; 0 where there was no second.
+    pub fn ratios(&self) -> &[f32] {
+        &self.ratios
+    }
+
+    /// The matched positions, with `1 − ratio` as their quality.
+    pub fn points(&self, first: &Features, second: &Features) -> Result<PointPairs> {
+        let side = |features: &Features, side: usize| -> Result<Vec<[f64; 2]>> {
+            let keypoints = features.keypoints()?;
+            let absent = |row| Error::InvalidInput(format!("a match names row {row} of {} features", keypoints.len()));
+            let position =
+                |row: u32| keypoints.get(row as usize).map(|at| [at.x.into(), at.y.into()]).ok_or_else(|| absent(row));
+            self.pairs.iter().map(|pair| position(pair[side])).collect()
+        };
+        PointPairs::new(side(first, 0)?, side(second, 1)?)?
+            .with_quality(self.ratios.iter().map(|ratio| 1.0 - ratio).collect())
+    }
+}

@@ -1,0 +1,5 @@
+//! Exact nearest neighbours between sets of descriptors.
+
+mod matches;
+
+pub use matches::{MatchOptions, Matches};

@@ -1,0 +1,3 @@
+"""align."""
+
+__all__: list[str] = []

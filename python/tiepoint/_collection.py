@@ -1,0 +1,3 @@
+"""collection."""
+
+__all__: list[str] = []

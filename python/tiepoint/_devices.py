@@ -1,0 +1,29 @@
+"""Where tiepoint can compute."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from . import _native
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A usable device. `str()` of it is what `device=` takes."""
+
+    device: str
+    """Such as "cuda:0", "wgpu:0" or "cpu"."""
+    name: str
+    """The product's name."""
+    memory: int | None
+    """Bytes, where the driver tells."""
+    software: bool
+    """Whether it is a GPU imitated on the CPU, which is far slower than "cpu"."""
+
+    def __str__(self) -> str:
+        return self.device
+
+
+def devices() -> list[DeviceInfo]:
+    """The usable devices: CUDA, then wgpu, then the CPU."""
+    return [DeviceInfo(*row) for row in _native.devices()]

@@ -1,0 +1,3 @@
+"""geometry."""
+
+__all__: list[str] = []

@@ -1,3 +1,6 @@
-"""files."""
+"""Files of features and matches."""
 
-__all__: list[str] = []
+from ._images import read_image, write_image
+from ._pictures import Picture
+
+__all__ = ["Picture", "read_image", "write_image"]

@@ -8,13 +8,90 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-ImageLike: TypeAlias = ArrayLike | str | os.PathLike[str]
+from . import _native
+
+__all__ = ["read_image", "write_image"]
+
+PathLike: TypeAlias = str | os.PathLike[str]
+ImageLike: TypeAlias = ArrayLike | PathLike
 Range: TypeAlias = tuple[float, float]
 Prepared: TypeAlias = tuple[NDArray[Any], Range | None, NDArray[np.uint8] | None]
 
+# By kind and size in bytes, the native type that holds each value. Wider integers and floats become float64.
+_SAMPLE_TYPES = {"u1": "u1", "u2": "u2", "i1": "i2", "i2": "i2", "f2": "f4", "f4": "f4"}
+
+
+def read_image(path: PathLike, *, page: int = 0, max_pixels: int = 1 << 30, stored_grid: bool = False) -> NDArray[Any]:
+    """Reads a JPEG, PNG, TIFF, WebP, BMP, GIF or PNM file as H × W or H × W × C, in RGB order and at full depth.
+
+    Args:
+        page: The page of a TIFF file, counted from 0.
+        max_pixels: A file that claims more pixels is refused before it is decoded.
+        stored_grid: Keep the pixels as stored, instead of turning them upright by their EXIF orientation.
+
+    Raises:
+        OSError: The file is absent, damaged, or in a coding that cannot be read.
+    """
+    return _native.read_image(path, {"page": page, "max_pixels": max_pixels, "stored_grid": stored_grid})
+
+
+def write_image(path: PathLike, image: ImageLike) -> None:
+    """Writes an image, whole or not at all, in the format that the extension names.
+
+    TIFF holds every type; PNG holds uint8 and uint16; JPEG, WebP, BMP and PNM hold uint8.
+    """
+    _native.write_image(path, prepare(image))
+
+
+def as_array(image: ImageLike) -> NDArray[Any]:
+    """The pixels of a file or of anything that NumPy converts, unchecked."""
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    # The array of a Pillow image in these modes holds no intensities.
+    if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV", "LAB") and hasattr(image, "convert"):
+        image = image.convert("RGBA")
+    return np.asarray(image)
+
 
 def prepare(image: ImageLike, range: Range | None = None, mask: ImageLike | None = None) -> Prepared:
-    """An image in the one form that the native module takes."""
-    pixels = np.ascontiguousarray(np.atleast_3d(np.asarray(image)))
-    allowed = None if mask is None else np.ascontiguousarray(np.asarray(mask) != 0).view(np.uint8)
-    return pixels, range, allowed
+    """An image in the one form that the native module takes. Pixels already in that form are not copied."""
+    pixels = as_array(image)
+    if pixels.dtype.kind not in "buif":
+        given = f"an array of {pixels.dtype}" if isinstance(image, np.ndarray) else type(image).__name__
+        raise TypeError(f"an image must be a path or an array of real numbers, got {given}")
+    if not isinstance(image, str | os.PathLike):
+        check_shape(pixels.shape)
+    if pixels.dtype.kind == "b":
+        pixels, range = (pixels * np.uint8(255), None) if range is None else (pixels.astype(np.uint8), range)
+    pixels = np.require(pixels, _SAMPLE_TYPES.get(pixels.dtype.str[1:], "f8"), ("C", "A"))
+    if isinstance(image, np.ma.MaskedArray) and image.mask.any():
+        range = range or ((0, 255) if pixels.dtype == np.uint8 else None)
+        pixels = np.where(image.mask, np.nan, pixels.astype(np.result_type(pixels, np.float32)))
+    if range is not None:
+        if np.shape(range) != (2,):
+            raise ValueError(f"range must be (black, white), got {range!r}")
+        range = float(range[0]), float(range[1])
+    return np.atleast_3d(pixels), range, None if mask is None else _prepare_mask(mask, pixels.shape[:2])
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuses a shape that is not plainly H × W or H × W × C."""
+    if len(shape) == 3 and shape[0] in (1, 3, 4) and shape[2] > 4:
+        raise ValueError(f"the shape {shape} looks channels-first; pass np.moveaxis(image, 0, -1), which is H × W × C")
+    if len(shape) not in (2, 3) or (len(shape) == 3 and not 1 <= shape[2] <= 4):
+        raise ValueError(f"an image must be H × W, or H × W × C with 1 to 4 channels, got the shape {shape}")
+    if 0 in shape:
+        raise ValueError(f"the image is empty: its shape is {shape}")
+
+
+def _prepare_mask(mask: ImageLike, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    values = as_array(mask)
+    if values.dtype.kind not in "buif":
+        raise TypeError(f"a mask must be a path or an array of booleans or numbers, got {values.dtype}")
+    if values.ndim not in (2, 3) or values.shape[:2] != shape:
+        raise ValueError(f"the mask has the shape {values.shape}, and the image {shape}")
+    allowed = np.nan_to_num(values) != 0 if values.dtype.kind == "f" else values != 0
+    if allowed.ndim == 3:
+        has_alpha = allowed.shape[2] in (2, 4)
+        allowed = allowed[..., :-1].any(axis=2) & allowed[..., -1] if has_alpha else allowed.any(axis=2)
+    return np.ascontiguousarray(allowed).view(np.uint8)

@@ -1,0 +1,16 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._images import PathLike, Prepared
+
+def read_image(path: PathLike, keywords: dict[str, Any]) -> NDArray[Any]: ...
+def write_image(path: PathLike, image: Prepared) -> None: ...
+def encode_png(image: Prepared) -> bytes: ...
+def draw_keypoints(image: Prepared, keypoints: NDArray[np.float64]) -> NDArray[np.uint8]: ...
+def draw_matches(
+    images: tuple[Prepared, Prepared],
+    points: tuple[NDArray[np.float64], NDArray[np.float64]],
+    homography: list[list[float]] | None,
+) -> NDArray[np.uint8]: ...

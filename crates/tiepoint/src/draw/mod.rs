@@ -1,1 +1,15 @@
-//! The draw module.
+//! Pictures of results, as 8-bit RGB images.
+//!
+//! A picture has the size of its input, unless that is over 4096 pixels a side or too small to see.
+
+mod alignment;
+mod canvas;
+mod contact_sheet;
+mod features;
+mod match_matrix;
+
+pub use alignment::*;
+pub(crate) use canvas::{Canvas, Colour, Placement};
+pub use contact_sheet::{Panel, contact_sheet};
+pub use features::{keypoints, matches};
+pub use match_matrix::*;

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::pixels::each_sample_type;
-use super::{Image, Sample, Samples, range};
+use fearless_simd::{Level, dispatch};
+
+use super::{Image, Sample, Samples, each_sample_type, holes, range};
 
 /// Rows without gaps.
 pub(crate) enum GreyPixels<'a> {
@@ -25,7 +26,7 @@ pub(crate) struct Grey<'a> {
 }
 
 /// Percentiles are taken from about this many pixels, evenly spread.
-const RANGE_SAMPLE: usize = 1 << 20;
+const RANGE_SAMPLE: usize = 1 << 16;
 /// Outliers are held within this many spans, so that squares of gradients stay finite.
 const FARTHEST_VALUE: f64 = 1e6;
 
@@ -43,27 +44,30 @@ impl<'a> Grey<'a> {
     }
 
     fn from_any<T: Sample>(image: &'a Image<'_>, values: &[T]) -> Self {
-        let (width, height, channels) = (image.width(), image.height(), image.channels());
-        let lumas = || rows(image, values).flat_map(move |row| row.chunks_exact(channels)).map(luma);
-        let known = || lumas().filter(|value| value.is_finite());
-        let default = matches!(image.samples(), Samples::U8(_)).then_some((0.0, 255.0));
-        let (black, white) = image.range().or(default).unwrap_or_else(|| {
-            let mut sample: Vec<f64> = known().step_by((width * height / RANGE_SAMPLE) | 1).collect();
-            let widen = |(low, high): (f64, f64), value: f64| (low.min(value), high.max(value));
-            range::estimate(&mut sample, || known().fold((f64::MAX, f64::MIN), widen))
+        let (width, height) = (image.width(), image.height());
+        let (black, white) = range_of(image, values);
+        let mut pixels = vec![0.0; width * height];
+        let mut has_holes = false;
+        dispatch!(Level::new(), _ => for (out, row) in pixels.chunks_exact_mut(width).zip(rows(image, values)) {
+            has_holes |= match image.channels() {
+                1 => scale_row::<T, 1>(row, black, white, out),
+                2 => scale_row::<T, 2>(row, black, white, out),
+                3 => scale_row::<T, 3>(row, black, white, out),
+                _ => scale_row::<T, 4>(row, black, white, out),
+            };
         });
-        let gain = 1.0 / (white - black);
-        let scaled = |value: f64| ((value - black) * gain).clamp(-FARTHEST_VALUE, FARTHEST_VALUE) as f32;
-        let mut pixels = Vec::with_capacity(width * height);
-        lumas().for_each(|value| pixels.push(if value.is_finite() { scaled(value) } else { f32::NAN }));
         let mut mask = image.mask().map(Cow::Borrowed);
-        if pixels.iter().any(|value| value.is_nan()) {
+        if has_holes {
             let mask = mask.get_or_insert_with(|| vec![1; width * height].into()).to_mut();
-            for (pixel, allowed) in pixels.iter_mut().zip(mask).filter(|(pixel, _)| pixel.is_nan()) {
-                (*pixel, *allowed) = (0.5, 0);
-            }
+            mask.iter_mut().zip(&pixels).for_each(|(allowed, pixel)| *allowed *= u8::from(!pixel.is_nan()));
+            holes::fill(&mut pixels, width, height);
         }
         Self { width, height, pixels: GreyPixels::F32(pixels.into()), range: (black, white), mask }
+    }
+
+    /// The [`Self::range`] that `image` gets, without converting it.
+    pub fn range_of(image: &Image<'_>) -> (f64, f64) {
+        each_sample_type!(image.samples(), values => range_of(image, values))
     }
 
     /// Fills `out` with the pixels of row `y` from column `x` on, with black at 0 and white at 1.
@@ -86,7 +90,39 @@ fn rows<'v, T>(image: &Image<'_>, values: &'v [T]) -> impl Iterator<Item = &'v [
     values.chunks(image.stride()).take(image.height()).map(move |row| &row[..length])
 }
 
+fn range_of<T: Sample>(image: &Image<'_>, values: &[T]) -> (f64, f64) {
+    let default = matches!(image.samples(), Samples::U8(_)).then_some((0.0, 255.0));
+    image.range().or(default).unwrap_or_else(|| {
+        let (width, channels) = (image.width(), image.channels());
+        let step = (width * image.height() / RANGE_SAMPLE).max(1);
+        // Each row starts at another column, so that the sample cannot fall in step with a pattern.
+        let sampled = rows(image, values).enumerate().flat_map(|(y, row)| {
+            row.chunks_exact(channels).skip((y.wrapping_mul(0x9e37_79b9) >> 8) % step).step_by(step)
+        });
+        let mut sample: Vec<f64> = sampled.map(luma).filter(|value| value.is_finite()).collect();
+        range::estimate(&mut sample, || {
+            let lumas = rows(image, values).flat_map(|row| row.chunks_exact(channels)).map(luma);
+            let widen = |(low, high): (f64, f64), value: f64| (low.min(value), high.max(value));
+            lumas.filter(|value| value.is_finite()).fold((f64::MAX, f64::MIN), widen)
+        })
+    })
+}
+
+/// Brings a row to black 0 and white 1, with NaN for no data, and tells whether there was any.
+#[inline(always)]
+fn scale_row<T: Sample, const CHANNELS: usize>(row: &[T], black: f64, white: f64, out: &mut [f32]) -> bool {
+    let (gain, mut has_holes) = (1.0 / (white - black), false);
+    for (out, pixel) in out.iter_mut().zip(row.as_chunks::<CHANNELS>().0) {
+        let value = luma(pixel);
+        let scaled = ((value - black) * gain).clamp(-FARTHEST_VALUE, FARTHEST_VALUE) as f32;
+        *out = if value.is_finite() { scaled } else { f32::NAN };
+        has_holes |= out.is_nan();
+    }
+    has_holes
+}
+
 /// NaN for a fully transparent pixel.
+#[inline(always)]
 fn luma<T: Sample>(pixel: &[T]) -> f64 {
     match *pixel {
         [_, alpha] | [_, _, _, alpha] if alpha.into() == 0.0 => f64::NAN,
@@ -97,7 +133,17 @@ fn luma<T: Sample>(pixel: &[T]) -> f64 {
 
 fn is_opaque(image: &Image<'_>, values: &[u8]) -> bool {
     let channels = image.channels();
-    channels % 2 == 1 || rows(image, values).all(|row| row.chunks_exact(channels).all(|pixel| pixel[channels - 1] > 0))
+    channels % 2 == 1 || {
+        dispatch!(Level::new(), _ => rows(image, values).all(|row| match channels {
+            2 => least_alpha::<2>(row) > 0,
+            _ => least_alpha::<4>(row) > 0,
+        }))
+    }
+}
+
+#[inline(always)]
+fn least_alpha<const CHANNELS: usize>(row: &[u8]) -> u8 {
+    row.as_chunks::<CHANNELS>().0.iter().fold(u8::MAX, |least, pixel| least.min(pixel[CHANNELS - 1]))
 }
 
 fn byte_luma<'a>(image: &Image<'_>, values: &'a [u8]) -> Cow<'a, [u8]> {
@@ -105,17 +151,26 @@ fn byte_luma<'a>(image: &Image<'_>, values: &'a [u8]) -> Cow<'a, [u8]> {
     if image.stride() == image.width() {
         return values[..count].into();
     }
-    let mix = |rgb: &[u8]| {
-        ((19595 * u32::from(rgb[0]) + 38470 * u32::from(rgb[1]) + 7471 * u32::from(rgb[2]) + 32768) >> 16) as u8
-    };
-    let mut pixels = Vec::with_capacity(count);
-    for row in rows(image, values) {
+    let mut pixels = vec![0; count];
+    dispatch!(Level::new(), _ => for (out, row) in pixels.chunks_exact_mut(image.width()).zip(rows(image, values)) {
         match image.channels() {
-            1 => pixels.extend_from_slice(row),
-            2 => pixels.extend(row.iter().step_by(2)),
-            3 => pixels.extend(row.chunks_exact(3).map(mix)),
-            _ => pixels.extend(row.chunks_exact(4).map(mix)),
+            1 => out.copy_from_slice(row),
+            2 => mix_row::<2>(row, out),
+            3 => mix_row::<3>(row, out),
+            _ => mix_row::<4>(row, out),
         }
-    }
+    });
     pixels.into()
+}
+
+#[inline(always)]
+fn mix_row<const CHANNELS: usize>(row: &[u8], out: &mut [u8]) {
+    for (out, pixel) in out.iter_mut().zip(row.as_chunks::<CHANNELS>().0) {
+        *out = match pixel[..] {
+            [red, green, blue, ..] => {
+                ((19595 * u32::from(red) + 38470 * u32::from(green) + 7471 * u32::from(blue) + 32768) >> 16) as u8
+            }
+            _ => pixel[0],
+        };
+    }
 }

@@ -1,8 +1,14 @@
 //! Pixels: images as users have them, and the grey form that the algorithms read.
 
+#[cfg(feature = "codecs")]
+mod files;
 mod grey;
+mod holes;
 mod pixels;
 mod range;
 
+#[cfg(feature = "codecs")]
+pub use files::*;
 pub(crate) use grey::{Grey, GreyPixels};
+pub(crate) use pixels::each_sample_type;
 pub use pixels::{Image, Sample, Samples};

@@ -1,0 +1,1 @@
+//! The picture of which images match which.

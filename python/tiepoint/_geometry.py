@@ -1,3 +1,130 @@
-"""geometry."""
+"""Models fitted to pairs of points."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._images import ImageLike, PathLike
+from ._pictures import Picture, draw_matches
+
+__all__ = ["Model", "find_fundamental", "find_homography", "read_points"]
+
+Estimator: TypeAlias = Literal["ransac", "lmeds", "least-squares"]
+Transform: TypeAlias = Literal["translation", "rigid", "similarity", "affine", "homography"]
+Points: TypeAlias = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A fitted model and the pairs that support it. NumPy takes it for its matrix."""
+
+    model: str
+    """Its kind: "fundamental", "homography", "affine", "similarity", "rigid" or "translation"."""
+    matrix: NDArray[np.float64]
+    """3 × 3. A transform maps the first points to the second; a fundamental matrix has x₂ᵀ F x₁ = 0."""
+    inliers: NDArray[np.bool_]
+    """For each pair given, whether its error is within the threshold."""
+    independent_inliers: int
+    """The number of inliers, with those that crowd one place counted once."""
+    residual: float
+    """The root mean square error of the inliers, in pixels."""
+    threshold: float
+    """The largest error of an inlier: as given for RANSAC, 2.5 robust σ for LMedS, infinite for least squares."""
+    iterations: int
+    """The number of samples drawn."""
+    points_a: Points
+    """The inliers' points in the first image."""
+    points_b: Points
+    """The inliers' points in the second image."""
+
+    def draw(self, image_a: ImageLike, image_b: ImageLike) -> Picture:
+        """The two images with the inliers joined and, for a transform, the outline of the first on the second."""
+        outline = None if self.model == "fundamental" else self.matrix
+        return draw_matches(image_a, image_b, self.points_a, self.points_b, outline)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.matrix, dtype)
+
+    def __repr__(self) -> str:
+        support = f"{len(self.points_a)} of {len(self.inliers)} inliers"
+        return f"Model({self.model}, {support}, residual {self.residual:.3f} px)"
+
+
+def find_homography(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    method: Estimator = "ransac",
+    threshold: float = 3.0,
+    seed: int = 0,
+    model: Transform = "homography",
+    quality: ArrayLike | None = None,
+    device: str = "auto",
+    **options: object,
+) -> Model:
+    """The homography, or a simpler transform, that maps the N × 2 points `a` to `b`.
+
+    Args:
+        method: "ransac"; "lmeds", which finds its own threshold; or "least-squares", which trusts every pair.
+        threshold: The largest distance of an inlier from where the model puts it, in the units of `b`.
+        quality: One number for each pair, higher for those to try first.
+        options: `confidence` (0.999), `max_iterations` (100000), `refuse` (True) and `hypotheses` ("auto").
+
+    Raises:
+        NoModelError: There are too few pairs, the support could be chance, or the points do not determine the model.
+    """
+    return _find(a, b, quality, model, device, {"method": method, "threshold": threshold, "seed": seed, **options})
+
+
+def find_fundamental(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    method: Estimator = "ransac",
+    threshold: float = 1.0,
+    seed: int = 0,
+    quality: ArrayLike | None = None,
+    device: str = "auto",
+    **options: object,
+) -> Model:
+    """The fundamental matrix of the N × 2 points `a` and `b`, with `threshold` on the Sampson distance.
+
+    The other arguments are those of `find_homography`.
+
+    Raises:
+        NoModelError: There are under 8 pairs, the support could be chance, or one homography explains the inliers.
+    """
+    return _find(a, b, quality, None, device, {"method": method, "threshold": threshold, "seed": seed, **options})
+
+
+def read_points(
+    path: PathLike, *, decimal: Literal["auto", "point", "comma"] = "auto", first_column: int | None = None
+) -> tuple[Points, Points]:
+    """Reads a text table of x1 y1 x2 y2 as two N × 2 arrays. The options settle a table that is ambiguous."""
+    return _native.read_points(path, {"decimal": decimal, "first_column": first_column})
+
+
+def _as_points(points: ArrayLike, name: str) -> Points:
+    array = np.asarray(points)
+    if array.dtype.kind not in "uif":
+        raise TypeError(f"{name} must hold real numbers, got {array.dtype}")
+    # OpenCV's points are N × 1 × 2.
+    if array.shape[1:] not in ((2,), (1, 2)) and array.shape != (0,):
+        raise ValueError(f"{name} must be N × 2, got the shape {array.shape}")
+    return np.require(array, np.float64, ("C", "A")).reshape(-1, 2)
+
+
+def _find(
+    a: ArrayLike, b: ArrayLike, quality: ArrayLike | None, model: str | None, device: str, options: dict[str, object]
+) -> Model:
+    first, second = _as_points(a, "a"), _as_points(b, "b")
+    ranks = None if quality is None else np.array(quality, np.float32).ravel()
+    fitted = _native.find_model((first, second), ranks, model, str(device), options)
+    inliers = fitted[1]
+    points = first.compress(inliers, 0), second.compress(inliers, 0)
+    return Model(model or "fundamental", np.array(fitted[0]), *fitted[1:], *points)

@@ -1,1 +1,5 @@
-//! The align module.
+//! From two images to the transform between them.
+
+mod warp;
+
+pub use warp::{Interpolation, WarpOptions};

@@ -1,5 +1,33 @@
 //! Models that relate two views, fitted to pairs of points.
+//!
+//! One loop (`search`) serves every `family` of models: `sampler` and `solvers` make hypotheses, `score` ranks them,
+//! and `descent` improves the leaders. `polish` makes the final fit, and `refusal` decides whether to believe it.
 
+mod descent;
+mod family;
+mod fit;
+mod hypotheses;
+pub(crate) mod matrix;
+mod model;
+mod parallax;
 mod points;
+mod polish;
+mod problem;
+mod refusal;
+mod sampler;
+mod score;
+mod search;
+mod solvers;
+#[cfg(test)]
+mod tests;
 
+pub(crate) use family::Family;
+pub use model::{Estimator, Model, Placement, RobustOptions, Transform};
 pub use points::PointPairs;
+
+pub(crate) fn knob(name: &str, default: f64) -> f64 {
+    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect()
+    });
+    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
+}

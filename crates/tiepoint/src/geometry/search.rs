@@ -1,0 +1,133 @@
+//! The robust loop: rounds of hypotheses, of which the leaders are optimised locally.
+
+use std::ops::Range;
+
+use super::descent::{Loss, sums};
+use super::hypotheses::{Criterion, Hypotheses, Ranked};
+use super::knob;
+use super::matrix::{Entries, Matrix, from_entries};
+use super::problem::Problem;
+use super::score::{reach, support_of};
+use crate::{Engine, Result, RobustOptions};
+
+/// A model with its support.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    pub model: Matrix,
+    pub support: f32,
+}
+
+/// The best distinct models so far, the best first.
+#[derive(Default)]
+pub(super) struct Finalists(pub Vec<Candidate>);
+
+impl Finalists {
+    pub fn best_support(&self) -> f32 {
+        self.0.first().map_or(0.0, |best| best.support)
+    }
+
+    /// Optimises a hypothesis locally and keeps it if it is among the best.
+    pub fn enter(&mut self, problem: &Problem, hypothesis: &Ranked) {
+        let start = problem.family.retract(from_entries(&Entries::from(hypothesis.model.map(f64::from))));
+        let found = optimise(problem, Candidate { model: start, support: hypothesis.merit });
+        // Runs that end at one optimum have nearly the same support.
+        match self
+            .0
+            .iter_mut()
+            .find(|known| (known.support - found.support).abs() < knob("same", 0.004) as f32 * found.support)
+        {
+            Some(known) if known.support < found.support => *known = found,
+            Some(_) => {}
+            None => self.0.push(found),
+        }
+        self.0.sort_by(|a, b| b.support.total_cmp(&a.support));
+        let least = knob("least", 0.85) as f32 * self.best_support();
+        self.0.retain(|candidate| candidate.support >= least);
+        self.0.truncate(knob("finalists", 3.0) as usize);
+    }
+}
+
+/// Reweighted least squares with a shrinking radius, which first gathers the inliers that a noisy sample misses.
+fn optimise(problem: &Problem, start: Candidate) -> Candidate {
+    /// More inliers than this add time and no reach.
+    const ENOUGH: f32 = 256.0;
+    let share = (ENOUGH / start.support.max(1.0)).min(1.0);
+    let blocks =
+        &problem.precise[..((problem.precise.len() as f32 * share).ceil() as usize).min(problem.precise.len())];
+    let mut model = start.model;
+    let (steps, wide) = (knob("lo", 6.0) as usize, knob("wide", 3.0));
+    for step in 0..steps {
+        let loss = Loss::Truncated { radius: reach(problem) * (wide * 0.7f64.powi(step as i32)).max(1.0) };
+        let Some(next) = sums(problem, blocks, &model, loss).step(problem.family, &model) else { break };
+        model = next;
+    }
+    let support = support_of(problem, &model);
+    if support >= start.support { Candidate { model, support } } else { start }
+}
+
+/// The trials after which one sample of inliers has been drawn with probability `confidence`.
+pub(super) fn trials_needed(inlier_share: f64, sample_size: usize, confidence: f64) -> u32 {
+    if confidence >= 1.0 {
+        return u32::MAX;
+    }
+    ((1.0 - confidence).ln() / (-inlier_share.clamp(1e-9, 1.0).powi(sample_size as i32)).ln_1p()).ceil() as u32
+}
+
+/// The next trials: as many as have been drawn, so that easy problems end early and hard ones have few rounds.
+fn next_round(done: u32, needed: u32, hypotheses: &Hypotheses) -> Range<u32> {
+    done..needed.min(done + hypotheses.round_size(done, needed))
+}
+
+/// RANSAC. Returns the finalists and the number of trials.
+pub(super) fn most_support(
+    engine: &Engine,
+    problem: &Problem,
+    hypotheses: &mut Hypotheses,
+    options: &RobustOptions,
+) -> Result<(Finalists, u32)> {
+    let (mut finalists, mut record) = (Finalists::default(), 0.0f32);
+    let (mut done, mut needed) = (0, options.max_iterations);
+    while done < needed {
+        engine.checkpoint()?;
+        let round = next_round(done, needed, hypotheses);
+        done = round.end;
+        let bar = knob("bar", 0.7) as f32;
+        let leaders =
+            hypotheses.leaders(problem, round, Criterion::Support, bar * record, knob("leaders", 4.0) as usize)?;
+        record = leaders.first().map_or(record, |leader| leader.merit.max(record));
+        leaders
+            .iter()
+            .filter(|leader| leader.merit >= bar * record)
+            .for_each(|leader| finalists.enter(problem, leader));
+        // The support is below the count of inliers by about as much as noise spoils samples of inliers.
+        let share = f64::from(finalists.best_support()) / problem.total_votes;
+        let trials = trials_needed(share, problem.family.sample_size(), options.confidence);
+        needed =
+            trials.saturating_mul(hypotheses.caution()).max(knob("fewest", 128.0) as u32).min(options.max_iterations);
+    }
+    Ok((finalists, done))
+}
+
+/// LMedS. Returns the model with its median squared error, and the number of trials.
+pub(super) fn least_median(
+    engine: &Engine,
+    problem: &Problem,
+    hypotheses: &mut Hypotheses,
+    options: &RobustOptions,
+) -> Result<(Option<(Matrix, f64)>, u32)> {
+    // The method breaks down at half outliers, so it plans for that, and twice over because of noise.
+    let planned = trials_needed(0.5, problem.family.sample_size(), options.confidence).saturating_mul(2);
+    let needed = planned.saturating_mul(hypotheses.caution()).max(256).min(options.max_iterations);
+    let (mut best, mut done) = (None::<Ranked>, 0);
+    while done < needed {
+        engine.checkpoint()?;
+        let round = next_round(done, needed, hypotheses);
+        done = round.end;
+        let bar = best.map_or(f32::NEG_INFINITY, |best| best.merit);
+        best = hypotheses.leaders(problem, round, Criterion::Median, bar, 1)?.pop().or(best);
+    }
+    let widen = |best: Ranked| {
+        (problem.family.retract(from_entries(&Entries::from(best.model.map(f64::from)))), f64::from(-best.merit))
+    };
+    Ok((best.map(widen), done))
+}

@@ -67,8 +67,8 @@ pub struct Descriptors {
     normalization: Normalization,
 }
 
-/// Squared distances between bytes must fit 31 bits.
-const LONGEST_BYTES: usize = 1 << 15;
+/// Squared distances between bytes must fit 29 bits.
+const LONGEST_BYTES: usize = 4096;
 /// Squared distances between floats must stay finite.
 const LARGEST_FLOAT: f32 = 1e15;
 

@@ -2,8 +2,9 @@
 
 use std::ops::Bound::{Excluded, Included};
 
+use super::Nearest;
 use crate::options::options;
-use crate::{Error, Features, PointPairs, Result};
+use crate::{Element, Error, Features, PointPairs, Result};
 
 options! {
     /// Which nearest neighbours count as matches.
@@ -33,6 +34,23 @@ impl Matches {
             return Err(Error::InvalidInput(format!("{pairs} pairs have {distances} distances and {ratios} ratios")));
         }
         Ok(Self { pairs, distances, ratios })
+    }
+
+    /// The nearest neighbours that pass the tests.
+    pub(super) fn select(rows: &[Nearest], element: Element, options: &MatchOptions) -> Self {
+        let mut matches = Self::default();
+        for (row, nearest) in (0..).zip(rows).filter(|(_, nearest)| nearest.is_mutual() || !options.mutual) {
+            let [Some(best), second] = nearest.neighbours(element) else { continue };
+            // 0/0 is NaN, which `min` turns into 1.
+            let ratio = second.map_or(0.0, |second| (best.distance / second.distance).min(1.0));
+            let is_near = options.max_distance.is_none_or(|bound| best.distance <= bound);
+            if is_near && (ratio < options.ratio || options.ratio == 1.0) {
+                matches.pairs.push([row, best.index]);
+                matches.distances.push(best.distance);
+                matches.ratios.push(ratio);
+            }
+        }
+        matches
     }
 
     /// The number of matches.

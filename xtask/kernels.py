@@ -40,25 +40,25 @@ class Entry:
 
 
 def with_includes(source: Path) -> str:
-    text = source.read_text()
+    text = source.read_text("utf-8")
     return text + "".join(with_includes(source.parent / name) for name in re.findall(r'#include "(.+)"', text))
 
 
 def entries() -> list[Entry]:
     found = []
     for source in sorted(SOURCES.rglob("*.slang")):
-        for name, parameters in SLANG_ENTRY.findall(source.read_text()):
+        for name, parameters in SLANG_ENTRY.findall(source.read_text("utf-8")):
             access = ["w" if writes else "r" for writes in re.findall(r"uniform (RW)?StructuredBuffer", parameters)]
             found.append(Entry(source, name, " ".join(access)))
     for source in sorted(SOURCES.rglob("*.cu")):
-        kernels = CUDA_ENTRY.findall(source.read_text())
+        kernels = CUDA_ENTRY.findall(source.read_text("utf-8"))
         found += [Entry(source, name, cuda_threads=int(threads)) for threads, name in kernels]
     return found
 
 
 def slang(entry: Entry, target: str) -> str:
     command = [str(SLANGC), str(entry.source), "-target", target, "-entry", entry.name, "-stage", "compute"]
-    result = subprocess.run([*command, "-line-directive-mode", "none"], capture_output=True, text=True, check=False)
+    result = subprocess.run([*command, "-line-directive-mode", "none"], capture_output=True, encoding="utf-8", check=False)
     if result.returncode:
         raise SystemExit(result.stderr)
     return result.stdout
@@ -86,7 +86,7 @@ def ptx(code: str, name: str, architecture: str) -> str:
 def compile_entry(entry: Entry) -> list[str]:
     """The text of each of the entry's outputs."""
     if entry.cuda_threads:
-        code = f"#define ENTRY_{entry.name}\n" + entry.source.read_text()
+        code = f"#define ENTRY_{entry.name}\n" + entry.source.read_text("utf-8")
         threads, bodies = [entry.cuda_threads, 1, 1], [ptx(code, entry.name, "compute_80")]
     else:
         wgsl = slang(entry, "wgsl")
@@ -107,7 +107,7 @@ def main() -> None:
     found = entries()
 
     def stale(entry: Entry) -> bool:
-        return not all(path.exists() and path.read_text().startswith(entry.banner()) for path in entry.outputs())
+        return not all(path.exists() and path.read_text("utf-8").startswith(entry.banner()) for path in entry.outputs())
 
     work = found if check else [entry for entry in found if stale(entry)]
     orphans = sorted(set(GENERATED.iterdir()) - {path for entry in found for path in entry.outputs()})
@@ -115,12 +115,12 @@ def main() -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for entry, texts in zip(work, pool.map(compile_entry, work), strict=True):
             for path, text in zip(entry.outputs(), texts, strict=True):
-                if not path.exists() or path.read_text() != text:
+                if not path.exists() or path.read_text("utf-8") != text:
                     changed[path] = text
     if check and (changed or orphans):
         raise SystemExit(f"stale, run `cargo xtask kernels`: {', '.join(path.name for path in [*changed, *orphans])}")
     for path, text in changed.items():
-        path.write_text(text)
+        path.write_text(text, "utf-8", newline="\n")
     for path in orphans:
         path.unlink()
     print(f"{len(found)} kernels, {len(changed)} files rewritten")

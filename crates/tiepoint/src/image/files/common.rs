@@ -4,7 +4,7 @@ use std::io::{BufRead, Seek};
 
 use image::{ImageDecoder, ImageFormat, ImageReader, Limits};
 
-use super::{Cause, Decoded, ReadOptions, check_size, damaged, zeros};
+use super::{Cause, Decoded, ReadOptions, check_size, damaged, orientation, zeros};
 use crate::{Image, Sample};
 
 pub(super) fn decode(
@@ -21,7 +21,7 @@ pub(super) fn decode(
     let mut decoder = reader.into_decoder().map_err(|error| damaged(&name, error))?;
     let (width, height) = decoder.dimensions();
     check_size(width as usize, height as usize, options)?;
-    let orientation = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
+    let orientation = orientation::from_exif(&decoder.exif_metadata().ok().flatten().unwrap_or_default());
     let colour = decoder.color_type();
     let image = match colour.bytes_per_pixel() / colour.channel_count() {
         1 => read::<u8>(decoder, &name),

@@ -2,13 +2,12 @@
 
 use std::io::Read;
 
-use image::metadata::Orientation;
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::{Cause, Decoded, ReadOptions, check_size, damaged, unreadable, zeros};
+use super::{Cause, Decoded, ReadOptions, check_size, damaged, orientation, unreadable, zeros};
 use crate::Image;
 
 pub(super) fn decode(mut source: impl Read, options: &ReadOptions) -> Result<Decoded, Cause> {
@@ -30,8 +29,8 @@ pub(super) fn decode(mut source: impl Read, options: &ReadOptions) -> Result<Dec
     decoder.set_options(lenient.set_strict_mode(true).jpeg_set_out_colorspace(colours));
     let mut samples = zeros(width * height * colours.num_components())?;
     decoder.decode_into(&mut samples).map_err(|error| damaged("JPEG", error))?;
-    let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
-    Ok((Image::new(width, height, colours.num_components(), samples)?, orientation.map_or(1, Orientation::to_exif)))
+    let orientation = decoder.exif().map_or(1, |exif| orientation::from_exif(exif));
+    Ok((Image::new(width, height, colours.num_components(), samples)?, orientation))
 }
 
 /// The coding that the frame header states (ITU T.81, table B.1), unless it is Huffman-coded DCT of 8 bits.

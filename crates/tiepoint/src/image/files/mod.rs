@@ -134,3 +134,15 @@ fn zeros<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>, Cause> {
     let mebibytes = count.saturating_mul(size_of::<T>()) >> 20;
     bytemuck::try_zeroed_vec(count).map_err(|()| format!("there is no memory for {mebibytes} MiB of pixels").into())
 }
+
+/// Whether a file that begins with `head` is an image that can be read.
+#[cfg(feature = "formats")]
+pub(crate) fn is_image(head: &[u8]) -> bool {
+    recognize(head).is_ok()
+}
+
+/// The stored pixels of a file in memory.
+#[cfg(any(test, feature = "formats"))]
+pub(crate) fn decode_bytes(file: &[u8]) -> Result<Image<'static>, Cause> {
+    Ok(decode_guarded(Cursor::new(file), &ReadOptions::default())?.0)
+}

@@ -1,7 +1,14 @@
 //! The eight EXIF orientations.
 
+use image::metadata::Orientation;
+
 use crate::image::each_sample_type;
 use crate::{Image, Result, Sample};
+
+/// The orientation that a block of EXIF tags states, or 1. Some writers keep JPEG's prefix in other formats.
+pub(super) fn from_exif(block: &[u8]) -> u8 {
+    Orientation::from_exif_chunk(block.strip_prefix(b"Exif\0\0").unwrap_or(block)).map_or(1, Orientation::to_exif)
+}
 
 /// The image as it is meant to be seen. Values other than 2 to 8 leave it as it is.
 pub(super) fn upright(image: Image<'static>, orientation: u8) -> Result<Image<'static>> {

@@ -3,7 +3,7 @@
 use std::io::{Cursor, Read, Seek};
 
 use bytemuck::Pod;
-use tiff::decoder::{Decoder, DecodingResult, Limits};
+use tiff::decoder::{ChunkType, Decoder, DecodingResult, Limits};
 use tiff::tags::{ByteOrder, Tag};
 use tiff::{TiffError, TiffUnsupportedError};
 
@@ -37,10 +37,10 @@ pub(super) fn decode(source: impl Read + Seek, options: &ReadOptions) -> Result<
     let page = Page::read(&mut decoder).map_err(explain)?;
     check_size(page.width, page.height, options)?;
     let orientation = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten().unwrap_or(1);
-    let image = if page.photometric == PALETTE || (page.bits > 8 && page.bits < 16) {
-        page.decode(open(Cursor::new(relabel(decoder, &page)?), options.page)?)
-    } else {
-        page.decode(decoder)
+    let changes = page.workarounds(&mut decoder)?;
+    let image = match changes.is_empty() {
+        true => page.decode(decoder),
+        false => page.decode(open(Cursor::new(relabel(decoder, &changes)?), options.page)?),
     };
     Ok((image?, orientation))
 }
@@ -76,20 +76,8 @@ fn explain(error: TiffError) -> Cause {
     }
 }
 
-/// The file with its page relabelled as plain grey. The crate refuses palettes and depths between 8 and 16 bits,
-/// but it reads indices as grey, and rows of packed samples as longer rows of bytes.
-fn relabel<R: Read + Seek>(mut decoder: Decoder<R>, page: &Page) -> Result<Vec<u8>, Cause> {
-    let mut changes = vec![(Tag::PhotometricInterpretation, u32::from(MIN_IS_BLACK))];
-    if page.bits > 8 && page.bits < 16 {
-        let is_plain = [Tag::SamplesPerPixel, Tag::Predictor, Tag::SampleFormat]
-            .map(|tag| decoder.find_tag_unsigned::<u16>(tag).is_ok_and(|value| value.unwrap_or(1) == 1));
-        if is_plain.contains(&false) {
-            return Err(unreadable(&format!("{}-bit TIFF other than plain grey", page.bits)));
-        }
-        let bytes = |pixels: usize| (pixels * page.bits).div_ceil(8) as u32;
-        let tile_width = bytes(decoder.chunk_dimensions().0 as usize);
-        changes.extend([(Tag::BitsPerSample, 8), (Tag::ImageWidth, bytes(page.width)), (Tag::TileWidth, tile_width)]);
-    }
+/// The whole file, with new values for some tags of the current page.
+fn relabel<R: Read + Seek>(mut decoder: Decoder<R>, changes: &[(Tag, u32)]) -> Result<Vec<u8>, Cause> {
     let (directory, order) = (decoder.ifd_pointer().map_or(0, |pointer| pointer.0) as usize, decoder.byte_order());
     let mut file = Vec::new();
     decoder.inner().rewind()?;
@@ -126,6 +114,34 @@ impl Page {
             palette: list(Tag::ColorMap)?,
             no_data,
         })
+    }
+
+    /// Tags to change so that the crate reads what it would otherwise refuse or misread.
+    fn workarounds<R: Read + Seek>(&self, decoder: &mut Decoder<R>) -> Result<Vec<(Tag, u32)>, Cause> {
+        let mut is_one = |tag| decoder.find_tag_unsigned::<u16>(tag).is_ok_and(|value| value.unwrap_or(1) == 1);
+        let is_plain = [Tag::SamplesPerPixel, Tag::Predictor, Tag::SampleFormat].into_iter().all(&mut is_one);
+        let is_planar = !is_one(Tag::PlanarConfiguration);
+        let (is_packed, (tile_width, tile_height)) = ((9..16).contains(&self.bits), decoder.chunk_dimensions());
+        let mut changes = Vec::new();
+        // It reads a palette's indices as grey, and never inverts what is not marked min-is-white.
+        if self.photometric == PALETTE || is_packed {
+            changes.push((Tag::PhotometricInterpretation, MIN_IS_BLACK.into()));
+        }
+        // It reads rows of 12-bit samples as longer rows of bytes.
+        if is_packed {
+            if !is_plain {
+                return Err(unreadable(&format!("{}-bit TIFF other than plain grey", self.bits)));
+            }
+            let bytes = |pixels: usize| (pixels * self.bits).div_ceil(8) as u32;
+            changes.extend([(Tag::ImageWidth, bytes(self.width)), (Tag::TileWidth, bytes(tile_width as usize))]);
+            changes.push((Tag::BitsPerSample, 8));
+        }
+        // It crops the lowest tiles in the first plane only, so let it crop none.
+        if is_planar && !is_plain && decoder.get_chunk_type() == ChunkType::Tile {
+            let padded = (self.height as u32).checked_next_multiple_of(tile_height);
+            changes.push((Tag::ImageLength, padded.ok_or_else(|| damaged("TIFF", "its tiles are too tall"))?));
+        }
+        Ok(changes)
     }
 
     fn decode<R: Read + Seek>(&self, mut decoder: Decoder<R>) -> Result<Image<'static>, Cause> {
@@ -212,7 +228,9 @@ impl Page {
     /// Interleaves planes, converts colours, and drops bands that are neither colour nor alpha.
     fn arrange<T: Level>(&self, samples: Vec<T>, planes: usize) -> Result<Image<'static>, Cause> {
         let pixels = self.width * self.height;
-        let bands = samples.len() / pixels;
+        // Planes may have rows of padding below.
+        let (bands, plane) =
+            if planes == 1 { (samples.len() / pixels, pixels) } else { (planes, samples.len() / planes) };
         let (colours, kept) = match (self.photometric, bands) {
             (CMYK, 4..) => (4, 3),
             (RGB | YCBCR, 3..) => (3, 3),
@@ -226,7 +244,7 @@ impl Page {
         if planes == 1 && bands == channels && !matches!(self.photometric, CMYK | YCBCR) {
             return Ok(Image::new(self.width, self.height, channels, samples)?);
         }
-        let (pixel_step, band_step) = if planes == 1 { (bands, 1) } else { (1, pixels) };
+        let (pixel_step, band_step) = if planes == 1 { (bands, 1) } else { (1, plane) };
         let mut arranged = zeros::<T>(pixels * channels)?;
         for (index, pixel) in arranged.chunks_exact_mut(channels).enumerate() {
             let band = |band: usize| samples[index * pixel_step + band * band_step];

@@ -1,0 +1,130 @@
+//! A motion vector for each pixel.
+
+use std::sync::Arc;
+
+use crate::device::Mirrored;
+use crate::{Error, Result};
+
+/// The motion `(u, v)` of each pixel from a first frame to a second: `a(x, y) = b(x + u, y + v)`.
+///
+/// It is immutable and cheap to clone. A flow found on a GPU stays there until it is read, which can fail. A
+/// computed flow is finite everywhere; one from a file has NaN where the motion is unknown.
+#[derive(Clone)]
+pub struct Flow {
+    width: usize,
+    height: usize,
+    /// Row by row, u and v side by side.
+    pub(crate) field: Arc<Mirrored<f32>>,
+    range: Option<(f64, f64)>,
+}
+
+impl Flow {
+    /// A flow from elsewhere, row by row.
+    pub fn new(width: usize, height: usize, vectors: Vec<[f32; 2]>) -> Result<Self> {
+        if vectors.is_empty() || width.checked_mul(height) != Some(vectors.len()) {
+            let cause = format!("{} vectors do not make a flow of {width} × {height}", vectors.len());
+            return Err(Error::InvalidInput(cause));
+        }
+        Ok(Self::from_parts(width, height, Mirrored::on_host(vectors.into_flattened()), None))
+    }
+
+    pub(super) fn from_parts(width: usize, height: usize, field: Mirrored<f32>, range: Option<(f64, f64)>) -> Self {
+        Self { width, height, field: Arc::new(field), range }
+    }
+
+    /// The motion that a homography gives to the pixels of a `width × height` image.
+    pub fn from_homography(width: usize, height: usize, homography: &[[f64; 3]; 3]) -> Result<Self> {
+        let [a, b, c] = homography;
+        let minor = |i: usize, j: usize| b[i] * c[j] - b[j] * c[i];
+        let determinant = a[0] * minor(1, 2) - a[1] * minor(0, 2) + a[2] * minor(0, 1);
+        if !determinant.is_finite() || determinant == 0.0 {
+            return Err(Error::InvalidInput("the homography must be finite and invertible".into()));
+        }
+        let mut vectors = Vec::new();
+        vectors
+            .try_reserve_exact(width.saturating_mul(height))
+            .map_err(|_| Error::OutOfMemory(format!("a flow of {width} × {height} does not fit")))?;
+        vectors.extend((0..width * height).map(|index| {
+            let (x, y) = ((index % width) as f64, (index / width) as f64);
+            let [u, v, w] = homography.map(|row| row[0] * x + row[1] * y + row[2]);
+            [(u / w - x) as f32, (v / w - y) as f32]
+        }));
+        Self::new(width, height, vectors)
+    }
+
+    /// Pixels in a row.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Rows.
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// The vectors, row by row; downloaded first if they are on a GPU.
+    pub fn vectors(&self) -> Result<&[[f32; 2]]> {
+        Ok(self.field.host()?.as_chunks().0)
+    }
+
+    /// The sample values that were taken as black and white in both frames, if known.
+    pub fn range(&self) -> Option<(f64, f64)> {
+        self.range
+    }
+
+    /// The mean distance to the vectors of `truth`, in pixels, over those that it knows.
+    pub fn endpoint_error(&self, truth: &Flow) -> Result<f64> {
+        self.check_same_size(truth, "true flow")?;
+        let known = self.vectors()?.iter().zip(truth.vectors()?).filter(|(_, truth)| is_known(truth));
+        let errors = known.map(|(found, truth)| f64::from((found[0] - truth[0]).hypot(found[1] - truth[1])));
+        match errors.fold((0.0, 0usize), |(sum, count), error| (sum + error, count + 1)) {
+            (_, 0) => Err(Error::InvalidInput("the true flow has no known vector".into())),
+            (sum, count) => Ok(sum / count as f64),
+        }
+    }
+
+    /// For each pixel, whether it stays in view and `backward`, the flow from the second frame to the first, leads
+    /// back to it. Where not, the pixel is hidden in the second frame or its vector is wrong.
+    ///
+    /// With w the vector and ŵ the backward one at its end, the test is |w + ŵ|² < 0.01 (|w|² + |ŵ|²) + 0.5
+    /// (Sundaram, Brox and Keutzer 2010).
+    pub fn consistent(&self, backward: &Flow) -> Result<Vec<bool>> {
+        self.check_same_size(backward, "backward flow")?;
+        let (width, height, back) = (self.width, self.height, backward.vectors()?);
+        let returns = |(index, &[u, v]): (usize, &[f32; 2])| {
+            let (x, y) = ((index % width) as f32 + u, (index / width) as f32 + v);
+            if !((-0.5..=width as f32 - 0.5).contains(&x) && (-0.5..=height as f32 - 0.5).contains(&y)) {
+                return false;
+            }
+            let (left, top) = ((x as usize).min(width - 1), (y as usize).min(height - 1));
+            let (right, bottom) = ((left + 1).min(width - 1), (top + 1).min(height - 1));
+            let mix = |a: [f32; 2], b: [f32; 2], t: f32| [0, 1].map(|axis| a[axis] + t.max(0.0) * (b[axis] - a[axis]));
+            let line = |row: usize| mix(back[row * width + left], back[row * width + right], x - left as f32);
+            let [back_u, back_v] = mix(line(top), line(bottom), y - top as f32);
+            let squared = |u: f32, v: f32| u * u + v * v;
+            squared(u + back_u, v + back_v) < 0.01 * (squared(u, v) + squared(back_u, back_v)) + 0.5
+        };
+        Ok(self.vectors()?.iter().enumerate().map(returns).collect())
+    }
+
+    fn check_same_size(&self, other: &Flow, name: &str) -> Result<()> {
+        if (self.width, self.height) == (other.width, other.height) {
+            return Ok(());
+        }
+        let (width, height) = (self.width, self.height);
+        Err(Error::InvalidInput(format!(
+            "the flow is {width} × {height}, and the {name} {} × {}",
+            other.width, other.height
+        )))
+    }
+}
+
+pub(crate) fn is_known(vector: &[f32; 2]) -> bool {
+    vector[0].is_finite() && vector[1].is_finite()
+}
+
+impl std::fmt::Debug for Flow {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Flow({} × {})", self.width, self.height)
+    }
+}

@@ -73,7 +73,8 @@ fn read_rows(rows: &[Row<'_>], mut start: usize, delimiter: char, options: &Tabl
     let (above, below) = rows.split_at(start);
     // Joined files repeat their header.
     let repeats = |row: &&Row<'_>| above.iter().rev().take(4).any(|known| known.cells == row.cells);
-    let data: Vec<&Row<'_>> = below.iter().filter(|row| !row.is_comment && !repeats(row)).collect();
+    let data: Vec<&Row<'_>> =
+        below.iter().filter(|row| row.looks_like_data() || !(row.is_comment || repeats(row))).collect();
     let layout = Layout::find(above, &data, options.first_column)?;
     let mut cells = Vec::with_capacity(4 * data.len());
     for row in &data {

@@ -17,7 +17,8 @@ pub(super) enum Loss {
     /// `(1 − e²/radius²)₊`, which climbs the support. An infinite radius gives least squares.
     Truncated { radius: f64 },
     /// Student's t with density ∝ q², `q = 1/(1 + e²/width²)`, among outliers of density `floor` on that scale.
-    /// A pair is an inlier with probability `γ = q²/(q² + floor)`, and its weight is γq.
+    /// A pair is an inlier with probability `γ = q²/(q² + floor)`, and its weight is γq. For a transform,
+    /// e is measured by [`metric`].
     Student { width: f64, floor: f64 },
 }
 
@@ -66,9 +67,15 @@ fn accumulate<S: Simd>(
             let inverse = c / c.mul_add(c, 1e-60);
             let (mapped_u, mapped_v) = (a * inverse, b * inverse);
             let (across, down) = (mapped_u - u, mapped_v - v);
-            (error, scale, point) = (across.mul_add(across, down * down), inverse * inverse, [x, y]);
-            curvature = [one, zero, -mapped_u, one, -mapped_v, mapped_u.mul_add(mapped_u, mapped_v * mapped_v)];
-            slope = [across * inverse, down * inverse, -(across * mapped_u + down * mapped_v) * inverse];
+            let [uu, uv, vv] = match loss {
+                Loss::Truncated { .. } => [one, zero, one],
+                Loss::Student { .. } => metric(&m, [mapped_u, mapped_v], inverse),
+            };
+            let (pull_u, pull_v) = (uu.mul_add(across, uv * down), uv.mul_add(across, vv * down));
+            let (bent_u, bent_v) = (uu.mul_add(mapped_u, uv * mapped_v), uv.mul_add(mapped_u, vv * mapped_v));
+            (error, scale, point) = (across.mul_add(pull_u, down * pull_v), inverse * inverse, [x, y]);
+            curvature = [uu, uv, -bent_u, vv, -bent_v, mapped_u.mul_add(bent_u, mapped_v * bent_v)];
+            slope = [pull_u * inverse, pull_v * inverse, -(pull_u * mapped_u + pull_v * mapped_v) * inverse];
         } else {
             // The gradient of Sampson's distance is, to first order, that of x₂ᵀ F x₁ at the corrected points.
             let (d, e) = (linear([m[0], m[3], m[6]], u, v), linear([m[1], m[4], m[7]], u, v));
@@ -106,6 +113,20 @@ fn accumulate<S: Simd>(
         }
     }
     (reduce(&outer), reduce(&gradient), reduce(&totals))
+}
+
+/// The inverse of `I + J Jᵀ`, scaled to determinant 1, for the Jacobian J of the mapping.
+///
+/// Both points of a pair are noisy, and J stretches the noise of the first. Under a strong tilt, plain transfer error
+/// would trust the stretched direction far too much.
+#[inline(always)]
+fn metric<S: Simd>(m: &[f64x8<S>; 9], [u, v]: [f64x8<S>; 2], inverse_depth: f64x8<S>) -> [f64x8<S>; 3] {
+    let (a, b) = ((m[0] - u * m[6]) * inverse_depth, (m[1] - u * m[7]) * inverse_depth);
+    let (c, d) = ((m[3] - v * m[6]) * inverse_depth, (m[4] - v * m[7]) * inverse_depth);
+    let (uu, uv, vv) = (a.mul_add(a, b.mul_add(b, 1.0)), a.mul_add(c, b * d), c.mul_add(c, d.mul_add(d, 1.0)));
+    let area = a.mul_sub(d, b * c);
+    let scale = area.mul_add(area, uu + vv - 1.0).sqrt().recip();
+    [vv * scale, -uv * scale, uu * scale]
 }
 
 #[inline(always)]

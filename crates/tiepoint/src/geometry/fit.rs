@@ -63,10 +63,15 @@ impl Engine {
             (Finalists(vec![Candidate { model, support: support_of(&problem, &model) }]), trials)
         };
         let plane = self.plane_of(&problem, &finalists.0.first().ok_or_else(degenerate)?.model, options)?;
-        if let Some(plane) = &plane {
-            plane.search_epipole(&problem, &mut finalists, options);
-        }
-        let model = most_likely(&problem, &finalists);
+        let model = match &plane {
+            Some(plane) => {
+                let balanced = plane.balance(&problem);
+                finalists.0.iter_mut().for_each(|known| known.support = support_of(&balanced, &known.model));
+                plane.search_epipole(&balanced, &mut finalists, options);
+                polish(&problem, &most_likely(&balanced, &finalists)).model
+            }
+            None => most_likely(&problem, &finalists),
+        };
         if options.method == Estimator::Lmeds {
             problem.threshold = robust_threshold(&problem, median_error(&problem, &model));
         }

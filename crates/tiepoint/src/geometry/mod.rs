@@ -21,13 +21,7 @@ mod solvers;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use family::Family;
+pub(crate) use descent::constrained_step;
+pub(crate) use family::{Family, Square};
 pub use model::{Estimator, Model, Placement, RobustOptions, Transform};
 pub use points::PointPairs;
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect()
-    });
-    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
-}

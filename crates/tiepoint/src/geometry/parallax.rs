@@ -10,12 +10,14 @@ use super::matrix::{Matrix, homogeneous};
 use super::problem::Problem;
 use super::score::{narrow, reach, support, support_of};
 use super::search::{Finalists, most_support, trials_needed};
-use super::{Family, Placement, knob};
+use super::{Family, Placement};
 use crate::{Engine, Result, RobustOptions};
 
 /// The threshold on transfer error that matches one on Sampson distance: √2 for the noise of the second image, and
 /// some more for its second dimension.
 const TRANSFER: f64 = 2.0;
+/// Enough to hold the five parameters of F that a plane determines.
+const PLANE_VOTES: f64 = 24.0;
 
 pub(super) struct Plane {
     homography: Matrix,
@@ -23,7 +25,7 @@ pub(super) struct Plane {
     pub off: Vec<usize>,
 }
 
-/// The plane that holds half of the inliers of `model` or more, if there is one.
+/// The plane that holds about half of the inliers of `model` or more, if there is one.
 pub(super) fn dominant_plane(engine: &Engine, problem: &Problem, model: &Matrix, seed: u64) -> Result<Option<Plane>> {
     let inliers = problem.inlier_rows(model, problem.threshold);
     let sample: Vec<usize> = inliers.iter().copied().step_by(inliers.len() / 512 + 1).collect();
@@ -36,12 +38,24 @@ pub(super) fn dominant_plane(engine: &Engine, problem: &Problem, model: &Matrix,
     let Some(best) = finalists.0.first().filter(|best| f64::from(best.support) >= 0.4 * part.total_votes) else {
         return Ok(None);
     };
-    let limit = (knob("offplane", 1.5) * part.threshold).powi(2);
+    let limit = (1.5 * part.threshold).powi(2);
     let is_off = |&row: &usize| Family::HOMOGRAPHY.squared_error(&best.model, problem.pairs[row]) > limit;
     Ok(Some(Plane { homography: best.model, off: (0..problem.len()).filter(is_off).collect() }))
 }
 
 impl Plane {
+    /// The problem with the plane's votes cut down to those of a few dozen pairs.
+    ///
+    /// Its pairs say nothing of the epipole, yet in their numbers a slight direction in their noise would outvote the
+    /// pairs that do.
+    pub fn balance(&self, problem: &Problem) -> Problem {
+        let on_plane = problem.total_votes - self.off.iter().map(|&row| f64::from(problem.votes[row])).sum::<f64>();
+        let share = (PLANE_VOTES / on_plane).min(1.0) as f32;
+        let mut votes: Vec<f32> = problem.votes.iter().map(|vote| vote * share).collect();
+        self.off.iter().for_each(|&row| votes[row] = problem.votes[row]);
+        problem.with_votes(votes)
+    }
+
     /// Enters the matrices that the pairs off the plane support best.
     pub fn search_epipole(&self, problem: &Problem, finalists: &mut Finalists, options: &RobustOptions) {
         const LEADERS: usize = 4;

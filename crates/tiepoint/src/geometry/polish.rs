@@ -6,9 +6,11 @@
 use std::f64::consts::PI;
 
 use super::descent::{Loss, sums};
-use super::knob;
+
 use super::matrix::Matrix;
 use super::problem::Problem;
+
+const MOST_STEPS: usize = 30;
 
 pub(super) struct Polished {
     pub model: Matrix,
@@ -21,25 +23,24 @@ fn densities(problem: &Problem, width: f64, inliers: f64) -> (f64, f64) {
     let share = (inliers / problem.total_votes).clamp(1e-6, 1.0 - 1.0 / (problem.total_votes + 2.0));
     // ∫ q² is π width² over the plane and π width / 2 over the line.
     let mass = if problem.family.is_planar() { PI * width * width } else { PI * width / 2.0 };
-    (share / mass, (1.0 - share) * problem.chance_density() * knob("floor", 1.0))
+    (share / mass, (1.0 - share) * problem.chance_density())
 }
 
 pub(super) fn polish(problem: &Problem, start: &Matrix) -> Polished {
     let (family, threshold) = (problem.family, problem.threshold);
-    let (narrowest, widest) = (threshold * 1e-3, threshold * knob("widest", 2.0));
+    let (narrowest, widest) = (threshold * 1e-3, threshold * 2.0);
     let first = sums(problem, &problem.precise, start, Loss::Truncated { radius: 2.0 * threshold });
     let typical = (first.squared_error / first.inliers.max(1e-9)).sqrt();
     let mut fit = Polished { model: *start, width: typical.max(narrowest).min(widest), inliers: first.inliers };
-    for _ in 0..knob("em", 30.0) as usize {
+    for _ in 0..MOST_STEPS {
         let (peak, outliers) = densities(problem, fit.width, fit.inliers);
-        let loss = Loss::Student { width: fit.width * knob("widen", 1.0), floor: outliers / peak };
+        let loss = Loss::Student { width: fit.width, floor: outliers / peak };
         let sums = sums(problem, &problem.precise, &fit.model, loss);
         let Some(model) = sums.step(family, &fit.model) else { break };
         // With ν = 4 − d degrees of freedom in d dimensions, width² = ν σ² and σ² = (4/ν) Σ γ q e² / (d Σ γ).
-        let redundancy =
-            (family.equations() as f64 * sums.inliers - knob("dof", 1.0) * family.freedom() as f64).max(0.5);
+        let redundancy = (family.equations() as f64 * sums.inliers - family.freedom() as f64).max(0.5);
         let width = (4.0 * sums.squared_error / redundancy).sqrt().max(narrowest).min(widest);
-        let settled = (model - fit.model).norm() < 2e-3 * width && (width / fit.width - 1.0).abs() < 0.02;
+        let settled = (model - fit.model).norm() < 5e-3 * width && (width / fit.width - 1.0).abs() < 0.03;
         fit = Polished { model, width, inliers: sums.inliers };
         if settled {
             break;
@@ -51,7 +52,7 @@ pub(super) fn polish(problem: &Problem, start: &Matrix) -> Polished {
 impl Polished {
     /// The logarithm of the likelihood of all pairs.
     pub fn likelihood(&self, problem: &Problem) -> f64 {
-        let width = self.width.max(knob("selw", 0.0) * problem.threshold);
+        let width = self.width;
         let (peak, outliers) = densities(problem, width, self.inliers);
         let density = |error: f64| peak / (1.0 + error / (width * width)).powi(2) + outliers;
         let errors = problem.squared_errors(&self.model);

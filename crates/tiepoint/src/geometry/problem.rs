@@ -20,16 +20,26 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    /// Quantiles of a sample, so that a wild point changes nothing.
-    fn around(points: &[[f64; 2]]) -> Self {
-        let sample = || points.iter().step_by(points.len().div_ceil(128));
+    /// Quantiles of a sample, so that wild points change nothing. Points that crowd within `threshold` count once.
+    fn around(points: &[[f64; 2]], threshold: f64) -> Self {
+        let all = || points.iter().step_by(points.len().div_ceil(128));
+        let mut cells = Cells::new(128);
+        let mut apart: Vec<_> = all().filter(|[x, y]| cells.enter(x / threshold, y / threshold).1 == 1).collect();
+        if apart.len() < 16 {
+            apart = all().collect();
+        }
+        let sample = || apart.iter().copied();
         let quantile = |mut values: Vec<f64>, share: f64| {
             let rank = (share * values.len() as f64) as usize;
             *values.select_nth_unstable_by(rank, f64::total_cmp).1
         };
         let centre = [0, 1].map(|axis| quantile(sample().map(|point| point[axis]).collect(), 0.5));
         let reach = |point: &[f64; 2]| (point[0] - centre[0]).abs().max((point[1] - centre[1]).abs());
-        let spreads = [quantile(sample().map(reach).collect(), 0.75), points.iter().map(reach).fold(0.0, f64::max)];
+        let [inner, outer] = [0.4, 0.75].map(|share| quantile(sample().map(reach).collect(), share));
+        let spreads = [
+            if inner > threshold { outer.min(100.0 * inner) } else { outer },
+            points.iter().map(reach).fold(0.0, f64::max),
+        ];
         Self { centre, spread: spreads.into_iter().find(|spread| spread.is_normal()).unwrap_or(1.0) }
     }
 
@@ -66,7 +76,7 @@ pub(super) struct Problem {
 impl Problem {
     /// `points` must not be empty; `threshold` is in pixels. With `share_votes` off, every pair counts in full.
     pub fn new(family: Family, simd: Level, points: &PointPairs, threshold: f64, share_votes: bool) -> Self {
-        let mut frames = [Frame::around(points.first()), Frame::around(points.second())];
+        let mut frames = [points.first(), points.second()].map(|side| Frame::around(side, threshold));
         if family.needs_one_scale() {
             let spread = frames[0].spread.max(frames[1].spread);
             frames.iter_mut().for_each(|frame| frame.spread = spread);
@@ -74,7 +84,7 @@ impl Problem {
         let normalise = |(&first, &second)| bytemuck::cast([frames[0].apply(first), frames[1].apply(second)]);
         let pairs: Vec<[f64; 4]> = points.first().iter().zip(points.second()).map(normalise).collect();
         let threshold = threshold / frames[1].spread;
-        let cell = (threshold * super::knob("cell", 0.33)).min(1.0 / 256.0);
+        let cell = (threshold / 3.0).min(1.0 / 256.0);
         let votes = if share_votes { shared_votes(&pairs, cell) } else { vec![1.0; pairs.len()] };
         Self::from_normalised(family, simd, frames, threshold, pairs, votes)
     }
@@ -83,6 +93,11 @@ impl Problem {
     pub fn part(&self, family: Family, threshold: f64, rows: &[usize]) -> Self {
         let (pairs, votes) = rows.iter().map(|&row| (self.pairs[row], self.votes[row])).unzip();
         Self::from_normalised(family, self.simd, self.frames, threshold, pairs, votes)
+    }
+
+    /// The same pairs with other votes.
+    pub fn with_votes(&self, votes: Vec<f32>) -> Self {
+        Self::from_normalised(self.family, self.simd, self.frames, self.threshold, self.pairs.clone(), votes)
     }
 
     fn from_normalised(
@@ -193,6 +208,14 @@ impl Cells {
         slot
     }
 
+    /// Counts a point, and returns its slot and the count there.
+    #[inline]
+    fn enter(&mut self, x: f64, y: f64) -> (usize, u32) {
+        let slot = self.find(x, y);
+        self.slots[slot].1 += 1;
+        (slot, self.slots[slot].1)
+    }
+
     pub fn count(&mut self, slot: usize) -> &mut u32 {
         &mut self.slots[slot].1
     }
@@ -202,11 +225,7 @@ fn shared_votes(pairs: &[[f64; 4]], cell: f64) -> Vec<f32> {
     let mut votes = vec![1.0f32; pairs.len()];
     for side in [0, 2] {
         let mut cells = Cells::new(pairs.len());
-        let enter = |pair: &[f64; 4]| {
-            let slot = cells.find(pair[side] / cell, pair[side + 1] / cell);
-            *cells.count(slot) += 1;
-            slot
-        };
+        let enter = |pair: &[f64; 4]| cells.enter(pair[side] / cell, pair[side + 1] / cell).0;
         let slots: Vec<usize> = pairs.iter().map(enter).collect();
         votes.iter_mut().zip(slots).for_each(|(vote, slot)| *vote = vote.min(1.0 / *cells.count(slot) as f32));
     }

@@ -9,7 +9,7 @@ use super::{Family, Transform};
 use crate::{Error, Result};
 
 /// A model is believed when random pairs would give fewer than this many models with as much support.
-const FALSE_ALARMS: f64 = 0.05;
+const FALSE_ALARMS: f64 = 0.01;
 
 /// A model with the rows within `threshold` of it.
 pub(super) struct Evidence<'a> {
@@ -84,23 +84,29 @@ impl<'a> Evidence<'a> {
     }
 
     /// The probability that a wrong pair is an inlier: by area, or, where points crowd and that is more, by pairing
-    /// the first point of each outlier with the second points of others.
+    /// first points with the second points of other pairs.
     fn chance(&self) -> f64 {
-        let Problem { family, pairs, .. } = self.problem;
-        let extent = if family.is_planar() { PI * self.threshold.powi(2) } else { 2.0 * self.threshold };
-        let by_area = (extent * self.problem.chance_density()).min(0.5);
+        let Problem { family, pairs, votes, .. } = self.problem;
+        // Pairs that agree far more closely than was asked are that much less likely to do so by chance.
+        let worst = self.inliers.iter().map(|&row| family.squared_error(self.model, pairs[row])).fold(1e-18, f64::max);
+        let tolerance = self.threshold.min(10.0 * worst.sqrt());
+        let extent = if family.is_planar() { PI * tolerance * tolerance } else { 2.0 * tolerance };
+        let by_area = (extent * self.problem.chance_density()).min(1.0);
         if self.independent.len() > 200 && self.independent.len() > pairs.len() / 8 {
             return by_area;
         }
         let mut random = fastrand::Rng::with_seed(0);
         let tries = (pairs.len() * pairs.len()).min(2048);
-        let is_hit = |_: &usize| {
-            let [first, second] = [(); 2].map(|()| pairs[random.u32(..pairs.len() as u32) as usize]);
-            (first[0] - second[0]).abs() + (first[1] - second[1]).abs() > 2.0 * self.threshold
-                && family.squared_error(self.model, [first[0], first[1], second[2], second[3]])
-                    <= self.threshold.powi(2)
-        };
-        by_area.max((0..tries).filter(is_hit).count().saturating_sub(1) as f64 / tries as f64)
+        let (mut hits, mut total) = (-1.0, 0.0);
+        for _ in 0..tries {
+            let rows = [(); 2].map(|()| random.u32(..pairs.len() as u32) as usize);
+            let ([x, y, own_u, own_v], [_, _, u, v]) = (pairs[rows[0]], pairs[rows[1]]);
+            let is_other = (u - own_u).abs().max((v - own_v).abs()) > 2.0 * self.threshold;
+            let is_hit = is_other && family.squared_error(self.model, [x, y, u, v]) <= tolerance * tolerance;
+            let vote = f64::from(votes[rows[0]] * votes[rows[1]]);
+            (hits, total) = (hits + if is_hit { vote } else { 0.0 }, total + vote);
+        }
+        by_area.max(hits / total)
     }
 }
 

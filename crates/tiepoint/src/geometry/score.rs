@@ -10,7 +10,7 @@ use super::solvers::Hypothesis;
 
 /// A pair stops adding to the support at this many thresholds. At one threshold it adds 0.56 of its vote.
 pub(super) fn reach(problem: &Problem) -> f64 {
-    problem.threshold * super::knob("reach", 2.0)
+    2.0 * problem.threshold
 }
 
 #[inline(always)]

@@ -4,11 +4,21 @@ use std::ops::Range;
 
 use super::descent::{Loss, sums};
 use super::hypotheses::{Criterion, Hypotheses, Ranked};
-use super::knob;
+
 use super::matrix::{Entries, Matrix, from_entries};
 use super::problem::Problem;
 use super::score::{reach, support_of};
 use crate::{Engine, Result, RobustOptions};
+
+/// Of each round, this many hypotheses are optimised, if they reach this share of the best hypothesis so far.
+/// Noise makes the support of a minimal sample a poor guide to where its optimisation ends.
+const LEADERS: usize = 4;
+const LEADER_SHARE: f32 = 0.7;
+/// This many optimised models go on to the final fit, if they reach this share of the best support.
+const FINALISTS: usize = 3;
+const FINALIST_SHARE: f32 = 0.85;
+/// Fewer trials save microseconds.
+const FEWEST_TRIALS: u32 = 128;
 
 /// A model with its support.
 #[derive(Clone, Copy)]
@@ -31,19 +41,15 @@ impl Finalists {
         let start = problem.family.retract(from_entries(&Entries::from(hypothesis.model.map(f64::from))));
         let found = optimise(problem, Candidate { model: start, support: hypothesis.merit });
         // Runs that end at one optimum have nearly the same support.
-        match self
-            .0
-            .iter_mut()
-            .find(|known| (known.support - found.support).abs() < knob("same", 0.004) as f32 * found.support)
-        {
+        match self.0.iter_mut().find(|known| (known.support - found.support).abs() < 0.004 * found.support) {
             Some(known) if known.support < found.support => *known = found,
             Some(_) => {}
             None => self.0.push(found),
         }
         self.0.sort_by(|a, b| b.support.total_cmp(&a.support));
-        let least = knob("least", 0.85) as f32 * self.best_support();
+        let least = FINALIST_SHARE * self.best_support();
         self.0.retain(|candidate| candidate.support >= least);
-        self.0.truncate(knob("finalists", 3.0) as usize);
+        self.0.truncate(FINALISTS);
     }
 }
 
@@ -55,9 +61,8 @@ fn optimise(problem: &Problem, start: Candidate) -> Candidate {
     let blocks =
         &problem.precise[..((problem.precise.len() as f32 * share).ceil() as usize).min(problem.precise.len())];
     let mut model = start.model;
-    let (steps, wide) = (knob("lo", 6.0) as usize, knob("wide", 3.0));
-    for step in 0..steps {
-        let loss = Loss::Truncated { radius: reach(problem) * (wide * 0.7f64.powi(step as i32)).max(1.0) };
+    for widening in [3.0, 2.1, 1.5, 1.0, 1.0, 1.0] {
+        let loss = Loss::Truncated { radius: reach(problem) * widening };
         let Some(next) = sums(problem, blocks, &model, loss).step(problem.family, &model) else { break };
         model = next;
     }
@@ -91,19 +96,17 @@ pub(super) fn most_support(
         engine.checkpoint()?;
         let round = next_round(done, needed, hypotheses);
         done = round.end;
-        let bar = knob("bar", 0.7) as f32;
-        let leaders =
-            hypotheses.leaders(problem, round, Criterion::Support, bar * record, knob("leaders", 4.0) as usize)?;
+
+        let leaders = hypotheses.leaders(problem, round, Criterion::Support, LEADER_SHARE * record, LEADERS)?;
         record = leaders.first().map_or(record, |leader| leader.merit.max(record));
         leaders
             .iter()
-            .filter(|leader| leader.merit >= bar * record)
+            .filter(|leader| leader.merit >= LEADER_SHARE * record)
             .for_each(|leader| finalists.enter(problem, leader));
         // The support is below the count of inliers by about as much as noise spoils samples of inliers.
         let share = f64::from(finalists.best_support()) / problem.total_votes;
         let trials = trials_needed(share, problem.family.sample_size(), options.confidence);
-        needed =
-            trials.saturating_mul(hypotheses.caution()).max(knob("fewest", 128.0) as u32).min(options.max_iterations);
+        needed = trials.saturating_mul(hypotheses.caution()).max(FEWEST_TRIALS).min(options.max_iterations);
     }
     Ok((finalists, done))
 }

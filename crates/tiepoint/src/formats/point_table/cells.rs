@@ -35,9 +35,11 @@ pub(super) fn split(text: &str) -> (Vec<Row<'_>>, char) {
     let regularity = |delimiter: &&char| {
         let mut shapes = BTreeMap::<_, usize>::new();
         for row in rows(text, **delimiter).filter(|row| !row.is_comment).take(TRIAL_LINES) {
-            *shapes.entry((row.numbers().min(4), row.cells.len())).or_default() += 1;
+            let first_number = row.cells.iter().position(|cell| is_number(cell));
+            let gaps = row.cells.iter().skip(first_number.unwrap_or(0)).take(4).filter(|cell| cell.is_empty()).count();
+            *shapes.entry((row.numbers().min(4), gaps == 0, row.cells.len())).or_default() += 1;
         }
-        shapes.into_iter().map(|((numbers, _), lines)| (numbers, lines)).max()
+        shapes.into_iter().map(|((numbers, is_whole, _), lines)| (numbers, lines, is_whole)).max()
     };
     let delimiter = *DELIMITERS.iter().rev().max_by_key(regularity).unwrap_or(&' ');
     (rows(text, delimiter).collect(), delimiter)

@@ -34,7 +34,7 @@ pub(super) struct Layout {
 
 /// Whether the first row is the `0 1 2 3` that pandas writes for unnamed columns, above rows with fractions.
 pub(super) fn is_column_numbers(rows: &[Row<'_>]) -> bool {
-    let has_fractions = |row: &Row<'_>| row.cells.iter().any(|cell| cell.contains(['.', ',']));
+    let has_fractions = |row: &Row<'_>| row.looks_like_data() && row.cells.iter().any(|cell| cell.contains(['.', ',']));
     matches!(rows[0].cells[..], ["0", "1", "2", "3"] | ["", "0", "1", "2", "3"])
         && rows.get(1).is_some_and(has_fractions)
 }

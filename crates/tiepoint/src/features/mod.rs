@@ -1,8 +1,18 @@
 //! Keypoints and their descriptors.
 
+mod budget;
 mod descriptors;
+mod detector;
+mod fit;
+mod lanes;
 mod set;
+mod sift;
+mod site;
+mod stream;
 
+pub use budget::Budget;
 pub(crate) use descriptors::Stored;
 pub use descriptors::{DescriptorKind, DescriptorValues, Descriptors, Element, Normalization};
+pub use detector::{Angles, Detector};
 pub use set::{Features, Keypoint};
+pub use sift::{Layer, Pyramid, Sift};

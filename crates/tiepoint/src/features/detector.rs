@@ -1,0 +1,158 @@
+//! The ways to find and describe features, and the engine's calls for them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::sift::{self, Pyramid};
+use super::site::check_given;
+use crate::image::Grey;
+use crate::{DescriptorKind, Engine, Error, Features, Image, Keypoint, OptionInfo, Options, Result, Sift};
+
+/// A method with its options. As text: `sift`, `gloh` or `surf`, with default options.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Detector {
+    /// SIFT, with 128 values in a descriptor.
+    Sift(Sift),
+    /// SIFT's keypoints with the log-polar descriptor of 272 values.
+    Gloh(Sift),
+}
+
+/// Where [`Engine::describe`] gets its angles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Angles {
+    /// From the keypoints.
+    Given,
+    /// From the image: the strongest direction at each keypoint, or 0 under `upright`.
+    Computed,
+}
+
+impl Detector {
+    fn options(&self) -> &dyn Options {
+        match self {
+            Self::Sift(options) | Self::Gloh(options) => options,
+        }
+    }
+
+    /// The kind of descriptor that this makes.
+    pub fn kind(&self) -> DescriptorKind {
+        match self {
+            Self::Sift(_) => DescriptorKind::Sift,
+            Self::Gloh(_) => DescriptorKind::Gloh,
+        }
+    }
+}
+
+impl Default for Detector {
+    fn default() -> Self {
+        Self::Sift(Sift::default())
+    }
+}
+
+impl From<Sift> for Detector {
+    fn from(options: Sift) -> Self {
+        Self::Sift(options)
+    }
+}
+
+impl<T: Clone + Into<Detector>> From<&T> for Detector {
+    fn from(detector: &T) -> Self {
+        detector.clone().into()
+    }
+}
+
+impl fmt::Display for Detector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.kind().fmt(f)
+    }
+}
+
+impl FromStr for Detector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "sift" => Ok(Self::default()),
+            "gloh" => Ok(Self::Gloh(Sift::default())),
+            _ => Err(Error::option(
+                "method",
+                text,
+                if cfg!(feature = "surf") { "sift, gloh or surf" } else { "sift or gloh" },
+            )),
+        }
+    }
+}
+
+impl Options for Detector {
+    fn list(&self) -> Vec<OptionInfo> {
+        self.options().list()
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        match self {
+            Self::Sift(options) | Self::Gloh(options) => options.set(name, value),
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.options().check()
+    }
+}
+
+/// Positions in a first octave of four times this size still fit the kernels' 24 bits.
+const LONGEST_SIDE: usize = 1 << 22;
+
+pub(super) fn grey<'a>(engine: &Engine, image: &'a Image<'_>) -> Result<Grey<'a>> {
+    if image.width().max(image.height()) > LONGEST_SIDE {
+        return Err(Error::InvalidInput(format!("{image:?} has a side of more than {LONGEST_SIDE} pixels")));
+    }
+    Ok(engine.stage("grey", || Grey::new(image)))
+}
+
+impl Engine {
+    /// Finds and describes the features of an image, within its mask if it has one.
+    ///
+    /// ```
+    /// use tiepoint::{Device, Engine, Image, Sift};
+    /// let blob = |at: usize| (-((at % 64) as f32 - 30.0).hypot((at / 64) as f32 - 25.0).powi(2) / 32.0).exp();
+    /// let image = Image::new(64, 64, 1, (0..64 * 64).map(blob).collect::<Vec<f32>>())?;
+    /// let features = Engine::new(Device::Auto)?.detect(&image, &Sift::default().max_features(Some(1)))?;
+    /// assert_eq!(features.keypoints()?[0].x.round(), 30.0);
+    /// # Ok::<(), tiepoint::Error>(())
+    /// ```
+    pub fn detect(&self, image: &Image<'_>, detector: impl Into<Detector>) -> Result<Features> {
+        let detector = detector.into();
+        detector.check()?;
+        let grey = grey(self, image)?;
+        let features = match &detector {
+            Detector::Sift(options) | Detector::Gloh(options) => sift::detect(self, &grey, options, detector.kind())?,
+        };
+        Ok(features.with_image_size(grey.width, grey.height).with_range(grey.range.0, grey.range.1))
+    }
+
+    /// Describes given keypoints: one row for each, in order. One that is off the image gets a descriptor of zeros.
+    ///
+    /// To describe several sets in one image, see [`Self::pyramid`].
+    pub fn describe(
+        &self,
+        image: &Image<'_>,
+        keypoints: &[Keypoint],
+        angles: Angles,
+        detector: impl Into<Detector>,
+    ) -> Result<Features> {
+        check_given(keypoints)?;
+        Pyramid::new(self, grey(self, image)?, &detector.into())?.describe(keypoints, angles)
+    }
+
+    /// Builds the scale space of SIFT or GLOH once, to describe keypoints in it or to look at it.
+    pub fn pyramid(&self, image: &Image<'_>, detector: impl Into<Detector>) -> Result<Pyramid<'static>> {
+        use crate::image::GreyPixels::{F32, U8};
+        let Grey { width, height, pixels, range, .. } = grey(self, image)?;
+        let pixels = match pixels {
+            U8(pixels) => U8(pixels.into_owned().into()),
+            F32(pixels) => F32(pixels.into_owned().into()),
+        };
+        Pyramid::new(self, Grey { width, height, pixels, range, mask: None }, &detector.into())
+    }
+}

@@ -1,0 +1,176 @@
+//! Any region of any Gaussian level, on the CPU. Twins: `blur.slang` and `octave.slang`.
+
+use fearless_simd::{Level, dispatch, prelude::*};
+
+use super::plan::Filter;
+use crate::features::lanes::{Aligned, WIDEST, store};
+use crate::features::site::Rect;
+use crate::image::Grey;
+
+/// Rows, or groups of rows, filtered at once, so that their sums hide each other's latency.
+const STREAMS: usize = 4;
+
+/// A rectangle of floats in scratch memory, with room past its right and bottom edges for whole vectors.
+#[derive(Default)]
+pub(super) struct Plane {
+    data: Aligned,
+    pub pitch: usize,
+    pub region: Rect,
+}
+
+impl Plane {
+    fn reset(&mut self, region: Rect) -> &mut [f32] {
+        // An odd number of cache lines spreads a column over all cache sets.
+        self.pitch = (region.width().div_ceil(WIDEST) | 1) * WIDEST;
+        self.region = region;
+        self.data.at_least((region.height() + 5 * STREAMS) * self.pitch + 8 * WIDEST)
+    }
+
+    #[inline(always)]
+    pub fn values(&self) -> &[f32] {
+        self.data.values()
+    }
+
+    #[inline(always)]
+    pub fn index(&self, x: i32, y: i32) -> usize {
+        (y - self.region.top) as usize * self.pitch + (x - self.region.left) as usize
+    }
+
+    /// The 3 × 3 values around a pixel.
+    #[inline(always)]
+    pub fn around(&self, x: i32, y: i32) -> [[f32; 3]; 3] {
+        let values = &self.values()[self.index(x - 1, y - 1)..];
+        [0, self.pitch, 2 * self.pitch].map(|start| [values[start], values[start + 1], values[start + 2]])
+    }
+}
+
+/// Scratch memory for blurring.
+pub(super) struct Blur {
+    level: Level,
+    window: Plane,
+    rows: Plane,
+}
+
+impl Blur {
+    pub fn new(level: Level) -> Self {
+        Self { level, window: Plane::default(), rows: Plane::default() }
+    }
+
+    /// Fills each of `outputs` with `region` under the filter beside it. The last filter is the widest.
+    pub fn run(&mut self, source: &Grey, filters: &[Filter], region: Rect, outputs: &mut [Plane]) {
+        let Some(widest) = filters.last() else { return };
+        let step = 1 << widest.shift;
+        let region = Rect { left: region.left & -step, top: region.top & -step, ..region };
+        dispatch!(self.level, simd => {
+            self.copy_window(source, widest.source_of(&region));
+            for (filter, output) in filters.iter().zip(outputs) {
+                match filter.shift {
+                    0 => self.filter::<_, 1, 2>(simd, filter, region, output),
+                    1 => self.filter::<_, 2, 2>(simd, filter, region, output),
+                    _ => self.filter::<_, 4, 4>(simd, filter, region, output),
+                }
+            }
+        });
+    }
+
+    /// Copies `region` of the source as floats, repeating its edge.
+    #[inline(always)]
+    fn copy_window(&mut self, source: &Grey, region: Rect) {
+        self.window.reset(region);
+        let (pitch, width) = (self.window.pitch, region.width());
+        let first = region.left.max(0) as usize;
+        // Whole vectors are quicker than an exact length.
+        let count = (region.right as usize - first).next_multiple_of(WIDEST).min(source.width - first);
+        let before = (first as i32 - region.left) as usize;
+        for (index, y) in region.rows().enumerate() {
+            let row = &mut self.window.data.at_least(0)[index * pitch..];
+            source.read_row(first, y.clamp(0, source.height as i32 - 1) as usize, &mut row[before..before + count]);
+            if before > 0 || count < width {
+                let (left, right) = (row[before], row[before + count - 1]);
+                row[..before].fill(left);
+                row[(before + count).min(width)..width].fill(right);
+            }
+        }
+    }
+
+    /// `ACROSS` outputs come from one source step along a row, and `DOWN` rows from one pass down a column.
+    #[inline(always)]
+    fn filter<S: Simd, const ACROSS: usize, const DOWN: usize>(
+        &mut self,
+        simd: S,
+        filter: &Filter,
+        region: Rect,
+        output: &mut Plane,
+    ) {
+        let (lanes, source) = (S::f32s::LEN, filter.source_of(&region));
+        let (width, window) = (region.width(), &self.window);
+        let padded = region.left + width.next_multiple_of(lanes * ACROSS) as i32;
+        self.rows.reset(Rect { left: region.left, right: padded, ..source });
+        let (pitch, rows) = (self.rows.pitch, self.rows.data.at_least(0));
+        for row in (0..source.height()).step_by(STREAMS) {
+            let start = window.index(source.left, source.top + row as i32);
+            for column in (0..width.div_ceil(ACROSS)).step_by(lanes) {
+                let sums =
+                    weigh::<S, ACROSS>(simd, &window.values()[start + column..], 1, window.pitch, &filter.phases[0]);
+                for (stream, phases) in sums.into_iter().enumerate() {
+                    for (part, vector) in interleave::<S, _, ACROSS>(phases).into_iter().enumerate() {
+                        store(vector, rows, (row + stream) * pitch + column * ACROSS + part * lanes);
+                    }
+                }
+            }
+        }
+        output.reset(region);
+        let (output_pitch, output) = (output.pitch, output.data.at_least(0));
+        for row in (0..region.height()).step_by(STREAMS * DOWN) {
+            for column in (0..width).step_by(lanes) {
+                let sums = weigh::<S, DOWN>(
+                    simd,
+                    &rows[row / ACROSS * pitch + column..],
+                    pitch,
+                    DOWN / ACROSS * pitch,
+                    &filter.phases[1],
+                );
+                for (offset, &vector) in sums.as_flattened().iter().enumerate() {
+                    store(vector, output, (row + offset) * output_pitch + column);
+                }
+            }
+        }
+    }
+}
+
+/// sums[stream][phase] = Σₖ weights[k][phase] · values[stream·apart + k·step ..].
+#[inline(always)]
+fn weigh<S: Simd, const PHASES: usize>(
+    simd: S,
+    values: &[f32],
+    step: usize,
+    apart: usize,
+    weights: &[f32],
+) -> [[S::f32s; PHASES]; STREAMS] {
+    let weights = weights.as_chunks::<PHASES>().0;
+    assert!((STREAMS - 1) * apart + weights.len().saturating_sub(1) * step + S::f32s::LEN <= values.len());
+    let mut sums = [[S::f32s::splat(simd, 0.0); PHASES]; STREAMS];
+    for (tap, weights) in weights.iter().enumerate() {
+        for (stream, sums) in sums.iter_mut().enumerate() {
+            let at = stream * apart + tap * step;
+            // SAFETY: the assertion covers the last stream and tap. A check for each load would halve the speed.
+            let vector = S::f32s::from_slice(simd, unsafe { values.get_unchecked(at..at + S::f32s::LEN) });
+            for (sum, &weight) in sums.iter_mut().zip(weights) {
+                *sum = vector.mul_add(weight, *sum);
+            }
+        }
+    }
+    sums
+}
+
+/// Lane 0 of each vector, then lane 1 of each, and so on. `COUNT` is a power of two.
+#[inline(always)]
+pub(super) fn interleave<S: Simd, V: SimdBase<S>, const COUNT: usize>(mut vectors: [V; COUNT]) -> [V; COUNT] {
+    for _ in 0..COUNT.ilog2() {
+        let before = vectors;
+        for pair in 0..COUNT / 2 {
+            (vectors[2 * pair], vectors[2 * pair + 1]) = before[pair].interleave(before[pair + COUNT / 2]);
+        }
+    }
+    vectors
+}

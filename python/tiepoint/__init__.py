@@ -16,3 +16,5 @@ from ._files import *
 from ._flow import *
 from ._geometry import *
 from ._matching import *
+from ._profile import *
+from ._pyramid import *

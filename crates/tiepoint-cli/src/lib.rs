@@ -11,6 +11,7 @@ mod flow;
 mod fundamental;
 mod homography;
 mod matching;
+mod reading;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;

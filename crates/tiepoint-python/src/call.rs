@@ -113,7 +113,7 @@ pub fn compute<T: Send>(
         }
         shared.stopped.load(Ordering::Relaxed)
     });
-    let result = py.detach(|| work(&engine));
+    let result = py.detach(|| crate::profile::timed(&engine, work));
     let exception = watch.exception.lock().unwrap_or_else(PoisonError::into_inner).take();
     exception.map_or_else(|| result.map_err(raise), Err)
 }

@@ -10,6 +10,7 @@ mod flow;
 mod geometry;
 mod image;
 mod matching;
+mod profile;
 
 use std::ffi::OsString;
 
@@ -33,5 +34,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     flow::register(module)?;
     geometry::register(module)?;
     matching::register(module)?;
+    profile::register(module)?;
     Ok(())
 }

@@ -1,0 +1,47 @@
+"""Where the time of calls goes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from . import _native
+
+__all__ = ["Timings", "profile"]
+
+
+@dataclass
+class Timings:
+    """Sums over the calls inside a `profile` block, in seconds. They are filled in when the block ends."""
+
+    host: float = 0.0
+    """By the host's clock, transfers included."""
+    device: float = 0.0
+    """By GPU timestamps, transfers excluded; 0 on the CPU."""
+    stages: dict[str, float] = field(default_factory=dict)
+    """Each stage, by GPU timestamps where it ran on a GPU."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """Things counted on the way, such as the features of each octave."""
+
+
+@contextmanager
+def profile(*, stages: bool = True) -> Iterator[Timings]:
+    """Times the computing calls that this thread makes inside a `with` block.
+
+    Args:
+        stages: Time each stage alone. On a GPU stages then no longer overlap, so `device` comes out higher.
+    """
+    if not _native.start_profile(stages):
+        raise RuntimeError("this thread is already inside a profile block")
+    timings = Timings()
+    try:
+        yield timings
+    finally:
+        for host, device, times, counts in _native.stop_profile():
+            timings.host += host
+            timings.device += device
+            for name, seconds in times:
+                timings.stages[name] = timings.stages.get(name, 0.0) + seconds
+            for name, count in counts:
+                timings.counts[name] = timings.counts.get(name, 0) + count

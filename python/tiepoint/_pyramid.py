@@ -1,0 +1,65 @@
+"""A scale space that is kept, to describe keypoints in and to look at."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._features import Features, keypoint_table
+from ._images import ImageLike, Range, prepare
+from ._pictures import Picture
+
+__all__ = ["Pyramid"]
+
+Layer: TypeAlias = Literal["gaussian", "dog", "gradient"]
+
+
+class Pyramid:
+    """The scale space of SIFT or GLOH for one image. It takes the options of `detect`."""
+
+    def __init__(
+        self,
+        image: ImageLike,
+        *,
+        method: Literal["sift", "gloh"] = "sift",
+        range: Range | None = None,
+        device: str = "auto",
+        **options: Any,
+    ) -> None:
+        self._native = _native.Pyramid(prepare(image, range), method, str(device), options)
+
+    @property
+    def octaves(self) -> builtins.range:
+        """The numbers of the octaves. A pixel of octave `o` is 2**o input pixels."""
+        return range(*self._native.octaves())
+
+    def describe(self, xy: ArrayLike, scale: ArrayLike, angle: ArrayLike | None = None) -> Features:
+        """As `tiepoint.describe`, without building the scale space again."""
+        table = keypoint_table(xy, scale=scale, angle=0.0 if angle is None else angle)
+        return Features._wrap(self._native.describe(table, angle is not None))
+
+    def describe_rectangles(self, rectangles: ArrayLike) -> Features:
+        """SIFT descriptors of upright rectangles, N × 4 of left, top, width and height: 4 × 4 cells that fill each."""
+        table = np.require(rectangles, np.float32, ("C", "A"))
+        if table.size and (table.ndim != 2 or table.shape[1] != 4):
+            raise ValueError(f"rectangles must be N × 4, got the shape {table.shape}")
+        return Features._wrap(self._native.describe_rectangles(table.reshape(-1, 4)))
+
+    def levels(self, octave: int, layer: Layer = "gaussian") -> NDArray[np.float32]:
+        """All levels of one octave, as L × H × W, with black at 0 and white at 1.
+
+        Args:
+            layer: The Gaussians, their differences, or the magnitudes of their gradients.
+        """
+        return np.stack([self._native.layer(layer, octave, level) for level in range(self._native.levels(layer))])
+
+    def draw(self, layer: Layer = "dog", features: Features | None = None) -> Picture:
+        """A contact sheet with an octave in each row, and each of `features` marked on its level."""
+        return Picture(self._native.draw(layer, None if features is None else features._native))
+
+    def __repr__(self) -> str:
+        return f"<Pyramid: octaves {self.octaves.start} to {self.octaves.stop - 1}>"

@@ -7,11 +7,11 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
-use tiepoint::{Angles, FeatureFormat, Features, Image, Layer, draw};
+use tiepoint::{Angles, FeatureFormat, Features, Layer, draw};
 
 use crate::Context;
 use crate::flags::DetectorFlags;
-use crate::reading::Reading;
+use crate::reading::{Mask, Reading};
 
 /// Find and describe the features of images
 #[derive(Args)]
@@ -56,15 +56,25 @@ pub struct Detect {
 
 impl Detect {
     pub fn run(&self, context: &Context) -> Result<()> {
-        let extension = self.format.map_or("npz", FeatureFormat::extension);
+        let extension = match self.format {
+            Some(FeatureFormat::Key) => "key",
+            Some(FeatureFormat::VisualSfm | FeatureFormat::SiftGpu) => "sift",
+            Some(FeatureFormat::Colmap) => "txt",
+            _ => "npz",
+        };
         let wanted = [(&self.output, extension), (&self.picture, "keypoints.png"), (&self.pyramid, "pyramid.png")];
         let [outputs, pictures, sheets] = wanted.map(|(path, extension)| self.destinations(path.as_deref(), extension));
         let (outputs, pictures, sheets) = (outputs?, pictures?, sheets?);
-        let mask = self.mask.as_ref().map(Image::open).transpose()?;
-        let load = |path: &PathBuf| self.reading.open(path).and_then(|image| masked(image, mask.as_ref(), path));
+        let mask = self.mask.as_deref().map(Mask::open).transpose()?;
+        let load =
+            |path: &PathBuf| mask.iter().try_fold(self.reading.open(path)?, |image, mask| mask.apply(image, path));
 
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} images, {eta} left")?;
-        let bar = if self.images.len() > 1 { ProgressBar::new(self.images.len() as u64).with_style(style) } else { ProgressBar::hidden() };
+        let bar = if self.images.len() > 1 {
+            ProgressBar::new(self.images.len() as u64).with_style(style)
+        } else {
+            ProgressBar::hidden()
+        };
         let (mut rows, mut lines, mut failures) = (Vec::<Value>::new(), Vec::new(), 0);
         let mut receive = |features: tiepoint::Result<Features>| -> Result<()> {
             let (index, path) = (rows.len(), &self.images[rows.len()]);
@@ -85,7 +95,12 @@ impl Detect {
                 draw::keypoints(&load(path)?, features.keypoints()?)?.save(picture)?;
             }
             if let Some(sheet) = sheets.get(index) {
-                draw::pyramid(&context.engine.pyramid(&load(path)?, &self.detector.0)?, self.layer, features.keypoints()?)?.save(sheet)?;
+                draw::pyramid(
+                    &context.engine.pyramid(&load(path)?, &self.detector.0)?,
+                    self.layer,
+                    features.keypoints()?,
+                )?
+                .save(sheet)?;
             }
             lines.push(format!("{}: {} features", path.display(), features.len()));
             let (size, range) = (features.image_size(), features.range());
@@ -114,22 +129,26 @@ impl Detect {
         if self.images.len() == 1 && !is_folder {
             return Ok(vec![path.into()]);
         }
-        ensure!(is_folder || path.extension().is_none(), "{}: several images need a folder; end it with /", path.display());
+        ensure!(
+            is_folder || path.extension().is_none(),
+            "{}: several images need a folder; end it with /",
+            path.display()
+        );
         let (mut owners, mut files) = (HashMap::new(), Vec::new());
         for image in &self.images {
             let mut name = image.file_name().unwrap_or_default().to_owned();
             name.push(format!(".{extension}"));
             files.push(path.join(&name));
             if let Some(other) = owners.insert(name, image) {
-                bail!("{} and {} would be written to the same file in {}", other.display(), image.display(), path.display());
+                bail!(
+                    "{} and {} would be written to the same file in {}",
+                    other.display(),
+                    image.display(),
+                    path.display()
+                );
             }
         }
         std::fs::create_dir_all(path).map_err(|error| tiepoint::Error::io(path, error))?;
         Ok(files)
     }
-}
-
-fn masked(image: Image<'static>, mask: Option<&Image>, path: &Path) -> tiepoint::Result<Image<'static>> {
-    let Some(mask) = mask else { return Ok(image) };
-    image.with_mask_image(mask).map_err(|error| tiepoint::Error::format(path, error))
 }

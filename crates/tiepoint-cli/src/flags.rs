@@ -69,7 +69,8 @@ impl Args for DetectorFlags {
         let heading = command.get_next_help_heading().map(String::from);
         let method = Arg::new("method").long("method").value_name("sift|gloh|surf").default_value("sift");
         let command = command.arg(method.value_parser(str::parse::<Detector>).help("The kind of feature"));
-        let command = detector_options().fold(command, |command, (title, options)| add(command.next_help_heading(title), options));
+        let command = detector_options()
+            .fold(command, |command, (title, options)| add(command.next_help_heading(title), options));
         command.next_help_heading(heading.map(clap::builder::Str::from).map_or(Resettable::Reset, Resettable::Value))
     }
 

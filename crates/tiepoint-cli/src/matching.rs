@@ -58,8 +58,15 @@ impl Match {
             let (image_a, image_b) = (image_a.map_or_else(|| blank(&a), Ok)?, image_b.map_or_else(|| blank(&b), Ok)?);
             draw::matches(&image_a, &image_b, &matches.points(&a, &b)?, None)?.save(picture)?;
         }
-        let text = format!("{} matches between {} and {} features\ndevice: {}", matches.len(), a.len(), b.len(), context.engine.device());
-        context.report(text, json!({"matches": matches.len(), "features": [a.len(), b.len()], "pairs": matches.pairs()}))
+        let text = format!(
+            "{} matches between {} and {} features\ndevice: {}",
+            matches.len(),
+            a.len(),
+            b.len(),
+            context.engine.device()
+        );
+        context
+            .report(text, json!({"matches": matches.len(), "features": [a.len(), b.len()], "pairs": matches.pairs()}))
     }
 
     fn load(&self, context: &Context, path: &Path) -> Result<(Features, Option<Image<'static>>)> {
@@ -87,7 +94,9 @@ fn scaled_like(features: &Features, other: &Features) -> Result<Features> {
 /// Stands in for the image of a feature file, which may not even state its size.
 fn blank(features: &Features) -> Result<Image<'static>> {
     const LONGEST: usize = 1 << 14;
-    let corner = features.keypoints()?.iter().fold((1, 1), |(x, y), at| ((at.x as usize).saturating_add(1).max(x), (at.y as usize).saturating_add(1).max(y)));
+    let corner = features.keypoints()?.iter().fold((1, 1), |(x, y), at| {
+        ((at.x as usize).saturating_add(1).max(x), (at.y as usize).saturating_add(1).max(y))
+    });
     let (width, height) = features.image_size().unwrap_or(corner);
     let (width, height) = (width.clamp(1, LONGEST), height.clamp(1, LONGEST));
     Ok(Image::new(width, height, 1, vec![0u8; width * height])?)

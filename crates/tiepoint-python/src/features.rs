@@ -20,7 +20,10 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 /// The rows of a C-contiguous table that is `N` wide.
 pub fn rows<'a, T: Element, const N: usize>(table: &'a PyReadonlyArray2<'_, T>) -> PyResult<&'a [[T; N]]> {
     if table.shape()[1] != N || !table.is_c_contiguous() {
-        return Err(PyValueError::new_err(format!("expected {N} contiguous columns, got the shape {:?}", table.shape())));
+        return Err(PyValueError::new_err(format!(
+            "expected {N} contiguous columns, got the shape {:?}",
+            table.shape()
+        )));
     }
     Ok(table.as_slice()?.as_chunks().0)
 }
@@ -114,7 +117,14 @@ impl PyFeatures {
 
     /// The descriptors' kind, normalization, length and element type.
     fn labels(&self) -> Option<(String, String, usize, String)> {
-        let labels = |known: &Descriptors| (known.kind().to_string(), known.normalization().to_string(), known.dimension(), known.element().to_string());
+        let labels = |known: &Descriptors| {
+            (
+                known.kind().to_string(),
+                known.normalization().to_string(),
+                known.dimension(),
+                known.element().to_string(),
+            )
+        };
         self.0.descriptors().map(labels)
     }
 
@@ -155,8 +165,10 @@ fn describe(
     device: &str,
     options: &Bound<'_, PyDict>,
 ) -> PyResult<PyFeatures> {
-    let ((engine, detector), image, keypoints) = (prepare_detector(method, device, options)?, image.image()?, keypoints(&table)?);
-    compute(options.py(), &engine, |engine| engine.describe(&image, &keypoints, angles(has_angles), detector)).map(PyFeatures)
+    let ((engine, detector), image, keypoints) =
+        (prepare_detector(method, device, options)?, image.image()?, keypoints(&table)?);
+    compute(options.py(), &engine, |engine| engine.describe(&image, &keypoints, angles(has_angles), detector))
+        .map(PyFeatures)
 }
 
 #[pyclass(name = "Pyramid", module = "tiepoint._native", frozen)]

@@ -26,7 +26,11 @@ type Column<'py> = Bound<'py, PyArray1<f32>>;
 #[pymethods]
 impl PyMatches {
     #[new]
-    fn new(pairs: PyReadonlyArray2<'_, u32>, distances: PyReadonlyArray1<'_, f32>, ratios: PyReadonlyArray1<'_, f32>) -> PyResult<Self> {
+    fn new(
+        pairs: PyReadonlyArray2<'_, u32>,
+        distances: PyReadonlyArray1<'_, f32>,
+        ratios: PyReadonlyArray1<'_, f32>,
+    ) -> PyResult<Self> {
         Matches::new(rows(&pairs)?.to_vec(), distances.to_vec()?, ratios.to_vec()?).map(Self).map_err(raise)
     }
 
@@ -55,14 +59,24 @@ impl Set<'_> {
 }
 
 #[pyfunction]
-fn match_descriptors(first: Set<'_>, second: Set<'_>, device: &str, options: &Bound<'_, PyDict>) -> PyResult<PyMatches> {
+fn match_descriptors(
+    first: Set<'_>,
+    second: Set<'_>,
+    device: &str,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<PyMatches> {
     let mut tests = MatchOptions::default();
-    let (engine, first, second) = (prepare(device, options, &mut [&mut tests])?, first.descriptors()?, second.descriptors()?);
+    let (engine, first, second) =
+        (prepare(device, options, &mut [&mut tests])?, first.descriptors()?, second.descriptors()?);
     compute(options.py(), &engine, |engine| engine.match_descriptors(&first, &second, &tests)).map(PyMatches)
 }
 
 #[pyfunction]
-fn match_many(pairs: Vec<(Bound<'_, PyFeatures>, Bound<'_, PyFeatures>)>, device: &str, options: &Bound<'_, PyDict>) -> PyResult<Vec<PyMatches>> {
+fn match_many(
+    pairs: Vec<(Bound<'_, PyFeatures>, Bound<'_, PyFeatures>)>,
+    device: &str,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<Vec<PyMatches>> {
     let mut tests = MatchOptions::default();
     let engine = prepare(device, options, &mut [&mut tests])?;
     let pairs: Vec<_> = pairs.iter().map(|(first, second)| (&first.get().0, &second.get().0)).collect();
@@ -90,10 +104,22 @@ fn match_guided(
 }
 
 #[pyfunction]
-fn nearest_two<'py>(first: Set<'py>, second: Set<'py>, device: &str, options: &Bound<'py, PyDict>) -> PyResult<(Table<'py, i64>, Table<'py, f32>)> {
-    let (py, engine, first, second) = (options.py(), prepare(device, options, &mut [])?, first.descriptors()?, second.descriptors()?);
+fn nearest_two<'py>(
+    first: Set<'py>,
+    second: Set<'py>,
+    device: &str,
+    options: &Bound<'py, PyDict>,
+) -> PyResult<(Table<'py, i64>, Table<'py, f32>)> {
+    let (py, engine, first, second) =
+        (options.py(), prepare(device, options, &mut [])?, first.descriptors()?, second.descriptors()?);
     let found = compute(py, &engine, |engine| engine.nearest_two(&first, &second))?;
-    let entries = found.as_flattened().iter().map(|entry| entry.map_or((-1, f32::INFINITY), |at| (i64::from(at.index), at.distance)));
+    let entries = found
+        .as_flattened()
+        .iter()
+        .map(|entry| entry.map_or((-1, f32::INFINITY), |at| (i64::from(at.index), at.distance)));
     let (indices, distances): (Vec<_>, Vec<_>) = entries.unzip();
-    Ok((PyArray1::from_vec(py, indices).reshape([found.len(), 2])?, PyArray1::from_vec(py, distances).reshape([found.len(), 2])?))
+    Ok((
+        PyArray1::from_vec(py, indices).reshape([found.len(), 2])?,
+        PyArray1::from_vec(py, distances).reshape([found.len(), 2])?,
+    ))
 }

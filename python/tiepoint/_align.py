@@ -3,16 +3,95 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._geometry import Model
-from ._images import ImageLike, as_array, prepare
+from ._geometry import Estimator, Model, Points, Transform
+from ._images import ImageLike, Range, as_array, prepare
+from ._pictures import Picture, draw_matches
 
-__all__ = ["warp"]
+__all__ = ["Alignment", "align", "warp"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alignment:
+    """The transform between two images, and the matches that support it. NumPy takes it for its matrix."""
+
+    model: str
+    """Its kind, such as "homography"."""
+    shape_b: tuple[int, int]
+    """The height and width of the second image."""
+    matrix: NDArray[np.float64]
+    """3 × 3, from the first image to the second."""
+    points_a: Points
+    """The inliers' points in the first image, N × 2."""
+    points_b: Points
+    """The inliers' points in the second image."""
+    independent_inliers: int
+    """The evidence: inliers at distinct places whose keypoints turn and grow as the model says, before guiding."""
+    residual: float
+    """The root mean square error of the inliers, in pixels of the second image."""
+    refined: bool
+    """Whether the model was polished on the pixels. That is given up where it would contradict the matches."""
+    device: str
+    """Where it was computed."""
+
+    @property
+    def inliers(self) -> int:
+        """The number of inliers."""
+        return len(self.points_a)
+
+    def draw(self, image_a: ImageLike, image_b: ImageLike) -> Picture:
+        """The two images with the inliers joined, and the outline of the first on the second."""
+        return draw_matches(image_a, image_b, self.points_a, self.points_b, self.matrix)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.matrix, dtype)
+
+    def __repr__(self) -> str:
+        return f"Alignment({self.model}, {self.inliers} inliers, residual {self.residual:.3f} px, on {self.device})"
+
+
+def align(
+    image_a: ImageLike,
+    image_b: ImageLike,
+    *,
+    model: Transform = "homography",
+    refine: bool = False,
+    tilts: bool = True,
+    guided: bool = True,
+    threshold: float = 3.0,
+    method: Literal["sift", "gloh", "surf"] = "sift",
+    estimator: Estimator = "ransac",
+    mask_a: ImageLike | None = None,
+    mask_b: ImageLike | None = None,
+    range: Range | None = None,
+    device: str = "auto",
+    **options: object,
+) -> Alignment:
+    """The transform that maps `image_a` to `image_b`.
+
+    Args:
+        refine: Polish the model on the pixels themselves, allowing for a change of gain and offset.
+        tilts: Try simulated tilts when plain matching finds under 15 independent inliers.
+        guided: Gather more matches near where the first model puts them, and fit again.
+        threshold: The largest error of an inlier, in pixels of `image_b`.
+        mask_a: Zero where the first image is not to be used; likewise `mask_b`.
+        range: The values of black and white in both images; by default each has its own, from its content.
+        options: Those of `detect`, `match` and `find_homography`, and `coarse_above` (8 megapixels).
+
+    Raises:
+        NoModelError: The images do not show the same thing, as far as their features tell.
+    """
+    images = prepare(image_a, range, mask_a), prepare(image_b, range, mask_b)
+    options.update(model=model, refine=refine, tilts=tilts, guided=guided, threshold=threshold, estimator=estimator)
+    found = _native.align(images, method, str(device), options)
+    height, width = images[1][0].shape[:2]
+    return Alignment(model, (height, width), np.array(found[0]), *found[1:])
 
 
 def warp(

@@ -5,6 +5,9 @@ from numpy.typing import NDArray
 
 from ._images import PathLike, Prepared
 
+def align(
+    images: tuple[Prepared, Prepared], method: str, device: str, keywords: dict[str, object]
+) -> tuple[list[list[float]], NDArray[np.float64], NDArray[np.float64], int, float, bool, str]: ...
 def find_model(
     points: tuple[NDArray[np.float64], NDArray[np.float64]],
     quality: NDArray[np.float32] | None,

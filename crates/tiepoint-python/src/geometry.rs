@@ -7,12 +7,13 @@ use numpy::{
 };
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tiepoint::{PointPairs, RobustOptions, TableOptions, WarpOptions};
+use tiepoint::{AlignOptions, Detector, PointPairs, RobustOptions, TableOptions, WarpOptions};
 
 use crate::call::{compute, prepare, raise, set_options};
 use crate::image::{ImageArgument, to_array};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(align, module)?)?;
     module.add_function(wrap_pyfunction!(find_model, module)?)?;
     module.add_function(wrap_pyfunction!(read_points, module)?)?;
     module.add_function(wrap_pyfunction!(warp_by_flow, module)?)?;
@@ -51,6 +52,26 @@ fn find_model<'py>(
     })?;
     let inliers = PyArray1::from_slice(py, model.inliers());
     Ok((model.matrix(), inliers, model.independent_inliers(), model.residual(), model.threshold(), model.iterations()))
+}
+
+/// The matrix, the inliers in each image, the independent inliers, the residual, whether refined, and the device.
+type Aligned<'py> = (Matrix, Points<'py>, Points<'py>, usize, f64, bool, String);
+
+#[pyfunction]
+fn align<'py>(
+    py: Python<'py>,
+    images: [ImageArgument<'py>; 2],
+    method: &str,
+    device: &str,
+    keywords: &Bound<'py, PyDict>,
+) -> PyResult<Aligned<'py>> {
+    let (mut options, mut detector) = (AlignOptions::default(), method.parse::<Detector>().map_err(raise)?);
+    let engine = prepare(device, keywords, &mut [&mut options, &mut detector])?;
+    let (first, second, options) = (images[0].image()?, images[1].image()?, options.detector(detector));
+    let found = compute(py, &engine, |engine| engine.align(&first, &second, &options))?;
+    let (first, second) = (to_points(py, found.inliers().first())?, to_points(py, found.inliers().second())?);
+    let device = engine.device().device.to_string();
+    Ok((found.matrix(), first, second, found.independent_inliers(), found.residual(), found.refined(), device))
 }
 
 #[pyfunction]

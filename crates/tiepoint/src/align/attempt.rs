@@ -30,7 +30,7 @@ pub(super) struct Attempt {
 /// A gradient's direction agrees within 35° and a scale within a factor of 2, which one wrong match in ten does.
 const LEAST_COSINE: f64 = 0.82;
 const MOST_SCALE_RATIO: f64 = 2.0;
-/// Guided matching takes a pair if it is nearer than this share of the first matches were.
+/// Guided matching takes a pair up to a tenth beyond the distance that this share of the first inliers have.
 const DISTANCE_QUANTILE: f64 = 0.95;
 
 impl Link {
@@ -131,7 +131,7 @@ impl Attempt {
             return Ok(self);
         }
         let rank = (DISTANCE_QUANTILE * distances.len() as f64) as usize;
-        let farthest = *distances.select_nth_unstable_by(rank, f32::total_cmp).1 * super::knob("far", 1.1) as f32;
+        let farthest = *distances.select_nth_unstable_by(rank, f32::total_cmp).1 * 1.1;
         let matching = options
             .matching
             .clone()
@@ -139,7 +139,7 @@ impl Attempt {
         let (matrix, threshold) = (self.matrix(), self.model.threshold());
         let rematch = |link: &Link| {
             let [[a, b], [c, d]] = jacobian(&link.views[1].to_image, [0.0; 2]);
-            let radius = (super::knob("gate", 2.0) * threshold / (a * d - b * c).abs().sqrt()).max(1.0).min(1e6);
+            let radius = (2.0 * threshold / (a * d - b * c).abs().sqrt()).max(1.0).min(1e6);
             let guide = Guide::homography(to_rows(&link.between_views(&matrix)), radius);
             let matches = engine.match_guided(&link.views[0].features, &link.views[1].features, &guide, &matching)?;
             Ok(Link { views: link.views.clone(), matches })
@@ -149,15 +149,8 @@ impl Attempt {
         if points.len() < distances.len() {
             return Ok(self);
         }
-        let mut trust = Vec::new();
-        for link in &links {
-            trust.extend(link.keypoints()?.map(|[a, b]| {
-                let s = if super::knob("side", 0.0) > 0.0 { b.scale } else { (a.scale * b.scale).sqrt() };
-                (s / super::knob("s0", 2.0) as f32).max(1.0).powf(-super::knob("power", 0.0) as f32)
-            }));
-        }
         let model = engine.stage("fit", || {
-            engine.refit(&points, &trust, options.model, &matrix, &robust.clone().threshold(Some(threshold)))
+            engine.refit(&points, options.model, &matrix, &robust.clone().threshold(Some(threshold)))
         })?;
         // What the model itself gathered is no further evidence for it.
         Ok(Self { links, points, model, support: self.support })

@@ -22,6 +22,8 @@ const FIRM: usize = 15;
 const LEAST: usize = 8;
 /// The least support that is worth a test.
 const HINT: usize = 5;
+/// Above this tilt and below this support, rectified views give a much better fit.
+const OBLIQUE: (f64, usize) = (1.5, 200);
 /// Each tilt with its number of directions. Features bear a tilt of about 1.8, so these reach to 2, 5 and 12.
 const TILTS: [(f64, usize); 3] = [(2.0, 4), (3.6, 8), (6.5, 14)];
 /// Images are reduced to this many pixels before they are tilted.
@@ -66,8 +68,7 @@ impl<'a> Search<'a> {
         let mut plain = self.sight_both(coarse)?;
         self.best = self.try_views(&plain, self.robust_for(&plain[1]))?;
         if let Some(best) = &self.best {
-            let is_oblique =
-                best.tilt() > super::knob("oblique", 1.5) && best.support < super::knob("plenty", 200.0) as usize;
+            let is_oblique = best.tilt() > OBLIQUE.0 && best.support < OBLIQUE.1;
             if is_huge.contains(&true) || may_tilt && (is_oblique || best.support < FIRM) {
                 let confirmed = self.rectified(best)?;
                 // Windows of a huge image hold fewer matches than all of it, but more precise ones.

@@ -82,14 +82,14 @@ impl Engine {
     pub(crate) fn refit(
         &self,
         points: &PointPairs,
-        trust: &[f32],
+
         transform: Transform,
         start: &Matrix,
         options: &RobustOptions,
     ) -> Result<Model> {
         let options = options.clone().method(Estimator::Ransac).refuse(false);
         let problem = self.pose(Family::Planar(transform), points, &options)?;
-        let problem = problem.with_votes(problem.votes.iter().zip(trust).map(|(vote, trust)| vote * trust).collect());
+
         conclude(&problem, &polish(&problem, &problem.to_normalised(start)).model, None, &options, 0)
     }
 

@@ -1,6 +1,48 @@
 """Files of features and matches."""
 
-from ._images import read_image, write_image
+from __future__ import annotations
+
+from . import _native
+from ._features import Features
+from ._images import PathLike, read_image, write_image
+from ._matching import Matches
 from ._pictures import Picture
 
-__all__ = ["Picture", "read_image", "write_image"]
+__all__ = ["Picture", "read_features", "read_image", "read_matches", "write_features", "write_image", "write_matches"]
+
+
+def read_features(path: PathLike, *, format: str | None = None) -> Features:
+    """Reads a feature file into tiepoint's conventions. The descriptors keep the file's normalisation.
+
+    Args:
+        format: "npz", "key", "visualsfm", "siftgpu" or "colmap"; by default known from the content and the name.
+
+    Raises:
+        OSError: The file is absent or damaged. The message gives the line or the offset.
+    """
+    return Features._wrap(_native.read_features(path, format))
+
+
+def write_features(path: PathLike, features: Features, *, format: str | None = None) -> None:
+    """Writes a feature file, whole or not at all, with the origin, angles and normalisation of its format.
+
+    Args:
+        format: By default the extension decides: .npz is "npz", which keeps everything; .key is Lowe's "key"; .sift
+            is "visualsfm", which orders features by falling scale; .txt is "colmap". There is also "siftgpu".
+    """
+    if not isinstance(features, Features):
+        raise TypeError(f"expected Features, got {type(features).__name__}")
+    _native.write_features(path, features._native, format)
+
+
+def read_matches(path: PathLike) -> Matches:
+    """Reads a .npz or CSV file of matches."""
+    return Matches._wrap(_native.read_matches(path))
+
+
+def write_matches(path: PathLike, matches: Matches) -> None:
+    """Writes a .npz or .csv file, whole or not at all. Matches that know their features include the positions."""
+    if not isinstance(matches, Matches):
+        raise TypeError(f"expected Matches, got {type(matches).__name__}")
+    sides = matches._features
+    _native.write_matches(path, matches._native, None if sides is None else (sides[0]._native, sides[1]._native))

@@ -1,3 +1,161 @@
-"""flow."""
+"""Dense optical flow."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._images import ImageLike, PathLike, Range, prepare
+from ._pictures import Picture
+
+__all__ = ["Flow", "flow", "flow_derivatives", "flow_sequence", "read_flow", "write_flow"]
+
+Preset: TypeAlias = Literal["classic", "fast", "accurate"]
+
+
+class Flow(np.ndarray[Any, np.dtype[np.float32]]):
+    """An H × W × 2 array of the motion (u, v) of each pixel, such that a(x, y) = b(x + u, y + v).
+
+    Slices and arithmetic give plain arrays; `Flow(array)` wraps one again.
+    """
+
+    range: Range | None = None
+    """The sample values that were taken as black and white in both frames, if known."""
+
+    def __new__(cls, vectors: ArrayLike) -> Flow:
+        return _checked(vectors).view(cls)
+
+    @classmethod
+    def _wrap(cls, native: _native.Flow) -> Flow:
+        field = native.array().view(cls)
+        field.range = native.range()
+        return field
+
+    def draw(self, *, max_motion: float | None = None) -> Picture:
+        """The Middlebury colours: rightward motion is red, rest is white, and unknown motion is black.
+
+        Args:
+            max_motion: The length in pixels that gets full colour; by default that which 99% of vectors stay within.
+        """
+        return Picture(_to_native(self).draw(max_motion))
+
+    def save(self, path: PathLike) -> None:
+        """Writes a flow file; see `write_flow`."""
+        write_flow(path, self)
+
+    def endpoint_error(self, truth: ArrayLike) -> float:
+        """The mean distance to the vectors of `truth`, in pixels, over those that are not NaN."""
+        return _to_native(self).endpoint_error(_to_native(truth))
+
+    def consistent(self, backward: ArrayLike) -> NDArray[np.bool_]:
+        """An H × W confidence mask: whether a pixel stays in view and the flow from b to a leads back to it."""
+        return _to_native(self).consistent(_to_native(backward))
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[index]
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.ndarray.view, (np.asarray(self), Flow), (None, {"range": self.range})
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return self.__reduce__()
+
+    def __setstate__(self, state: Any) -> None:
+        self.range = state[1]["range"]
+
+    def __repr__(self) -> str:
+        if self.ndim != 3 or self.shape[2] != 2:
+            return repr(np.asarray(self))
+        longest = np.fmax.reduce(np.hypot(self[..., 0], self[..., 1]), axis=None, initial=0)
+        return f"<Flow: {self.shape[1]} × {self.shape[0]}, up to {longest:.2f} px>"
+
+
+def _checked(vectors: ArrayLike) -> NDArray[np.float32]:
+    array = np.asarray(vectors)
+    if array.dtype.kind not in "uif":
+        raise TypeError(f"a flow must hold real numbers, got {array.dtype}")
+    if array.ndim != 3 or array.shape[2] != 2 or not array.size:
+        raise ValueError(f"a flow must be H × W × 2, got the shape {array.shape}")
+    return np.require(array, np.float32, ("C", "A"))
+
+
+def _to_native(vectors: ArrayLike) -> _native.Flow:
+    return _native.Flow(_checked(vectors))
+
+
+def flow(
+    image_a: ImageLike,
+    image_b: ImageLike,
+    *,
+    preset: Preset = "fast",
+    initial: ArrayLike | None = None,
+    range: Range | None = None,
+    device: str = "auto",
+    **options: Any,
+) -> Flow:
+    """The motion of each pixel from `image_a` to `image_b`, which must have the same size.
+
+    Args:
+        preset: "fast", for video rates; "accurate"; or "classic", the Horn-Schunck of NVIDIA's HSOpticalFlow.
+        initial: Where to start: an H × W × 2 flow, or a 3 × 3 homography, `Model` or `Alignment` from a to b.
+        range: The sample values of black and white in both frames; by default those that the first suggests.
+        options: `alpha`, `levels`, `warps` and `iterations`, in place of the preset's values.
+
+    Raises:
+        MemoryError: The flow cannot fit the device or `memory_budget`. The message says what it needs.
+    """
+    frames = prepare(image_a, range), prepare(image_b, range)
+    start = None if initial is None else _initial_flow(np.asarray(initial), *frames[0][0].shape[:2])
+    return Flow._wrap(_native.flow(frames, start, str(device), {"preset": preset, **options}))
+
+
+def _initial_flow(initial: NDArray[Any], height: int, width: int) -> _native.Flow:
+    if initial.shape in ((3, 3), (2, 3)):
+        return _native.Flow.from_homography(width, height, [*initial.tolist(), [0, 0, 1]][:3])
+    return _to_native(initial)
+
+
+def flow_sequence(
+    frames: Iterable[ImageLike], *, preset: Preset = "fast", range: Range | None = None, device: str = "auto", **options: Any
+) -> Iterator[Flow]:
+    """`flow` from each frame to the next, with each frame uploaded once and its pyramid built once.
+
+    Frames are drawn one at a time, so they may come from a camera, and their array may be reused.
+    """
+    if isinstance(frames, str | os.PathLike):
+        raise TypeError("flow_sequence takes several frames, not one path")
+    sequence = None
+    for frame in frames:
+        if sequence is None:
+            sequence = _native.FlowSequence(prepare(frame, range), str(device), {"preset": preset, **options})
+        else:
+            yield Flow._wrap(sequence.next(prepare(frame, range)))
+
+
+def flow_derivatives(
+    image_a: ImageLike, image_b: ImageLike, *, range: Range | None = None, device: str = "auto", **options: Any
+) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
+    """Ix, Iy and It of a pair, H × W each, where white is 1.
+
+    Ix and Iy are the means over both frames of the stencil (1, −8, 0, 8, −1) / 12, and It is b − a.
+    """
+    ix, iy, it = _native.flow_derivatives((prepare(image_a, range), prepare(image_b, range)), str(device), options)
+    return ix, iy, it
+
+
+def read_flow(path: PathLike) -> Flow:
+    """Reads a Middlebury .flo, KITTI PNG or .npy file. Unknown vectors become NaN."""
+    return Flow._wrap(_native.Flow.open(path))
+
+
+def write_flow(path: PathLike, flow: ArrayLike) -> None:
+    """Writes, whole or not at all, the format that the extension names: .flo, .png (KITTI) or .npy."""
+    _to_native(flow).save(path)

@@ -6,6 +6,7 @@ mod alignment;
 mod canvas;
 mod contact_sheet;
 mod features;
+mod flow;
 mod match_matrix;
 mod pyramid;
 
@@ -13,5 +14,6 @@ pub use alignment::*;
 pub(crate) use canvas::{Canvas, Colour, Placement};
 pub use contact_sheet::{Panel, contact_sheet};
 pub use features::{keypoints, matches};
+pub use flow::flow;
 pub use match_matrix::*;
 pub use pyramid::pyramid;

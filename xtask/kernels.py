@@ -20,8 +20,6 @@ SLANGC = PACKAGES / "slangtorch" / "bin" / "slangc"
 NVRTC = PACKAGES / "nvidia" / "cuda_nvrtc" / "lib"
 
 SLANG_ENTRY = re.compile(r"\[numthreads\([^\]]*\)\]\s*void (\w+)\((.*?)\)\s*\{", re.S)
-# "// resident: 2" above an entry point holds its registers down so that two groups fit on a CUDA multiprocessor.
-RESIDENT = re.compile(r"// resident: (\d+)\n\[shader[^\n]*\nvoid (\w+)\(")
 CUDA_ENTRY = re.compile(r'extern "C" __global__ void __launch_bounds__\((\d+)[^)]*\)\s+(\w+)\(')
 
 
@@ -94,9 +92,7 @@ def compile_entry(entry: Entry) -> list[str]:
         wgsl = slang(entry, "wgsl")
         threads = [int(count) for count in re.findall(r"@workgroup_size\((\d+), (\d+), (\d+)\)", wgsl)[0]]
         # Slang does not pass the group size on to CUDA, whose register allocator needs it.
-        resident = {name: count for count, name in RESIDENT.findall(entry.source.read_text("utf-8"))}
-        least_groups = f", {resident[entry.name]}" if entry.name in resident else ""
-        bounds = f"__launch_bounds__({threads[0] * threads[1] * threads[2]}{least_groups})"
+        bounds = f"__launch_bounds__({threads[0] * threads[1] * threads[2]})"
         code = slang(entry, "cuda").replace(f"void {entry.name}(", f"void {bounds} {entry.name}(")
         bodies = [ptx(code, entry.name, "compute_61"), wgsl]
     interface = f"// threads {' '.join(map(str, threads))}; buffers {entry.buffers}".rstrip()

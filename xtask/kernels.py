@@ -92,7 +92,9 @@ def compile_entry(entry: Entry) -> list[str]:
         wgsl = slang(entry, "wgsl")
         threads = [int(count) for count in re.findall(r"@workgroup_size\((\d+), (\d+), (\d+)\)", wgsl)[0]]
         # Slang does not pass the group size on to CUDA, whose register allocator needs it.
-        bounds = f"__launch_bounds__({threads[0] * threads[1] * threads[2]})"
+        # `// occupancy N` above an entry point leaves registers for N workgroups on a multiprocessor.
+        occupancy = re.search(rf"// occupancy (\d+)\n.*\nvoid {entry.name}\(", entry.source.read_text("utf-8"))
+        bounds = f"__launch_bounds__({threads[0] * threads[1] * threads[2]}{f', {occupancy[1]}' if occupancy else ''})"
         code = slang(entry, "cuda").replace(f"void {entry.name}(", f"void {bounds} {entry.name}(")
         bodies = [ptx(code, entry.name, "compute_61"), wgsl]
     interface = f"// threads {' '.join(map(str, threads))}; buffers {entry.buffers}".rstrip()

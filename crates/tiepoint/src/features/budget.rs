@@ -35,6 +35,11 @@ impl Quota {
         if self.budget == Budget::Strongest { self.count } else { usize::MAX }
     }
 
+    /// What one tile of the image must offer for this quota to choose from.
+    pub fn for_a_part(self) -> Self {
+        if self.budget == Budget::Spread { Self { count: usize::MAX, ..self } } else { self }
+    }
+
     /// The rows to keep, in the order of results.
     pub fn rows(&self, sites: &[Site]) -> Vec<usize> {
         let mut rows: Vec<usize> = (0..sites.len()).collect();

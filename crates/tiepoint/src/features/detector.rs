@@ -147,12 +147,7 @@ impl Engine {
 
     /// Builds the scale space of SIFT or GLOH once, to describe keypoints in it or to look at it.
     pub fn pyramid(&self, image: &Image<'_>, detector: impl Into<Detector>) -> Result<Pyramid<'static>> {
-        use crate::image::GreyPixels::{F32, U8};
-        let Grey { width, height, pixels, range, .. } = grey(self, image)?;
-        let pixels = match pixels {
-            U8(pixels) => U8(pixels.into_owned().into()),
-            F32(pixels) => F32(pixels.into_owned().into()),
-        };
-        Pyramid::new(self, Grey { width, height, pixels, range, mask: None }, &detector.into())
+        let grey = grey(self, image)?;
+        Pyramid::new(self, grey.crop(0..grey.width, 0..grey.height), &detector.into())
     }
 }

@@ -45,7 +45,26 @@ impl Cube {
         let offset =
             [[cxx, cxy, cxs], [cxy, cyy, cys], [cxs, cys, css]].map(|[x, y, s]| -scale * (x * gx + y * gy + s * gs));
         let value = here[1][1] + 0.5 * (gx * offset[0] + gy * offset[1] + gs * offset[2]);
-        Fit { offset, value, inverse: [cxx * scale, cxy * scale, cyy * scale] }
+        Fit { offset: self.polish(offset), value, inverse: [cxx * scale, cxy * scale, cyy * scale] }
+    }
+
+    /// One Newton step in x and y on the triquadratic through all 27 samples. The plain quadratic takes the spatial
+    /// curvature to be the same on all levels, which misplaces a blob between levels by up to 0.15 samples.
+    fn polish(&self, [x, y, level]: [f32; 3]) -> [f32; 3] {
+        // The weights of three samples for the value, the slope and the curvature at `t`.
+        let weights = |t: f32| {
+            [[0.5 * t * (t - 1.0), 1.0 - t * t, 0.5 * t * (t + 1.0)], [t - 0.5, -2.0 * t, t + 0.5], [1.0, -2.0, 1.0]]
+        };
+        let dot = |a: [f32; 3], b: [f32; 3]| a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+        let (across, down, deep) = (weights(x), weights(y), weights(level)[0]);
+        let plane = [0, 1, 2].map(|row| [0, 1, 2].map(|column| dot(deep, self.0.map(|plane| plane[row][column]))));
+        let derivative = |in_x: usize, in_y: usize| dot(down[in_y], plane.map(|row| dot(across[in_x], row)));
+        let (gx, gy, xx, xy, yy) =
+            (derivative(1, 0), derivative(0, 1), derivative(2, 0), derivative(1, 1), derivative(0, 2));
+        let (determinant, step) = (xx * yy - xy * xy, [xy * gy - yy * gx, xy * gx - xx * gy]);
+        let is_safe = [x, y, level].iter().all(|offset| offset.abs() < 1.5)
+            && step.iter().all(|step| step.abs() < 0.5 * determinant);
+        if is_safe { [x + step[0] / determinant, y + step[1] / determinant, level] } else { [x, y, level] }
     }
 }
 

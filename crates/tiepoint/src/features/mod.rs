@@ -5,10 +5,13 @@ mod descriptors;
 mod detector;
 mod fit;
 mod lanes;
+mod lists;
 mod set;
 mod sift;
 mod site;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 pub use budget::Budget;
 pub(crate) use descriptors::Stored;

@@ -6,9 +6,11 @@ mod grey;
 mod holes;
 mod pixels;
 mod range;
+mod upload;
 
 #[cfg(feature = "codecs")]
 pub use files::*;
 pub(crate) use grey::{Grey, GreyPixels};
 pub(crate) use pixels::each_sample_type;
 pub use pixels::{Image, Sample, Samples};
+pub(crate) use upload::DevicePixels;

@@ -4,11 +4,16 @@ mod blur;
 mod cpu;
 mod describe;
 mod extrema;
+mod gpu;
 mod options;
 mod orient;
 mod plan;
 mod pyramid;
 mod refine;
+mod space;
+#[cfg(test)]
+mod tests;
+mod tiles;
 mod window;
 
 pub use options::Sift;
@@ -16,15 +21,21 @@ pub use pyramid::{Layer, Pyramid};
 
 use super::Stored;
 use super::site::Site;
-use crate::device::Mirrored;
+use crate::device::{Mirrored, Session};
 use crate::image::Grey;
-use crate::{DescriptorKind, Descriptors, Engine, Features, Keypoint, Result};
+use crate::{Budget, DescriptorKind, Descriptors, Engine, Features, Keypoint, Result};
 use plan::Plan;
+use space::{Extent, Space};
 
 pub(super) fn detect(engine: &Engine, image: &Grey, options: &Sift, kind: DescriptorKind) -> Result<Features> {
     let plan = Plan::new(options, kind, image.width, image.height);
-    let (sites, descriptors) = engine.parallel(|| cpu::detect(engine, &plan, image))?;
-    let features = features(&plan, keypoints(&sites), descriptors);
+    let (keypoints, descriptors) = match engine.gpu()? {
+        Some(gpu) => detect_on_gpu(engine, &mut engine.session(&gpu)?, &plan, image)?,
+        None => {
+            engine.parallel(|| cpu::detect(engine, &plan, image)).map(|(sites, stored)| (keypoints(&sites), stored))?
+        }
+    };
+    let features = features(&plan, keypoints, descriptors);
     if let Some(counter) = engine.counter() {
         let mut counts = vec![0; plan.octaves.len()];
         features.keypoints()?.iter().for_each(|&keypoint| counts[plan.site(keypoint, 0.0).octave()] += 1);
@@ -33,6 +44,27 @@ pub(super) fn detect(engine: &Engine, image: &Grey, options: &Sift, kind: Descri
         }
     }
     Ok(features)
+}
+
+fn detect_on_gpu(
+    engine: &Engine,
+    session: &mut Session,
+    plan: &Plan,
+    image: &Grey,
+) -> Result<(Mirrored<Keypoint>, Option<Stored>)> {
+    let whole = Extent::rest(plan, 0);
+    let takes_strongest = plan.quota.budget == Budget::Strongest || plan.options.max_features.is_none();
+    if takes_strongest && image.mask.is_none() && gpu::fits(plan, &whole, session.limits()) {
+        let pixels = image.upload(session)?;
+        let space = Space::new(session, plan, whole, pixels)?;
+        let found = gpu::search(session, plan, &space, plan.options.descriptors)?;
+        if found.is_sorted {
+            return found.keep(session, plan);
+        }
+    }
+    // Otherwise the host chooses among the sites, between finding and describing them.
+    let (sites, words) = tiles::detect(engine, session, plan, image)?;
+    Ok((keypoints(&sites), gpu::stored(plan, &words)))
 }
 
 fn keypoints(sites: &[Site]) -> Mirrored<Keypoint> {

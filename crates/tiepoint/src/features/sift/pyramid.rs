@@ -1,11 +1,14 @@
 //! A scale space that is kept, to describe given keypoints and to look at.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cpu::{self, Sources};
 use super::orient::wrap;
 use super::plan::Plan;
+use super::space::{Extent, Space};
+use super::{gpu, tiles};
+use crate::device::{Gpu, lock};
 use crate::features::site::{Site, check_given};
 use crate::image::Grey;
 use crate::options::choice;
@@ -30,6 +33,8 @@ pub struct Pyramid<'a> {
     image: Grey<'a>,
     /// The sources of the later octaves, made on the CPU when first needed.
     bases: OnceLock<Vec<Grey<'static>>>,
+    /// The levels on the GPU, made when first needed if they fit it in one piece.
+    space: Mutex<Option<(Arc<Gpu>, Space)>>,
 }
 
 impl<'a> Pyramid<'a> {
@@ -37,7 +42,7 @@ impl<'a> Pyramid<'a> {
         detector.check()?;
         let (Detector::Sift(options) | Detector::Gloh(options)) = detector;
         let plan = Plan::new(options, detector.kind(), image.width, image.height);
-        Ok(Self { engine: engine.clone(), plan, image, bases: OnceLock::new() })
+        Ok(Self { engine: engine.clone(), plan, image, bases: OnceLock::new(), space: Mutex::default() })
     }
 
     /// As [`Engine::describe`].
@@ -65,17 +70,38 @@ impl<'a> Pyramid<'a> {
         self.describe_sites(rectangles.iter().enumerate().map(site).collect::<Result<_>>()?, false)
     }
 
-    fn describe_sites(&self, sites: Vec<Site>, orient: bool) -> Result<Features> {
-        let (sites, descriptors) = self.on_cpu(|sources| {
-            let sites = if orient { sources.orient(&sites, 1)? } else { sites };
-            let descriptors = self.plan.options.descriptors.then(|| sources.describe(&sites)).transpose()?;
-            Ok((sites, descriptors))
-        })?;
+    fn describe_sites(&self, mut sites: Vec<Site>, orient: bool) -> Result<Features> {
+        let descriptors = match self.engine.gpu()? {
+            Some(gpu) => gpu::stored(&self.plan, &self.describe_on_gpu(gpu, &mut sites, orient)?),
+            None => self.on_cpu(|sources| {
+                if orient {
+                    sites = sources.orient(&sites, 1)?;
+                }
+                self.plan.options.descriptors.then(|| sources.describe(&sites)).transpose()
+            })?,
+        };
         let mut features = super::features(&self.plan, super::keypoints(&sites), descriptors);
         features.signed = sites.iter().any(|site| site.keypoint.sign != 0.0);
         Ok(features
             .with_image_size(self.image.width, self.image.height)
             .with_range(self.image.range.0, self.image.range.1))
+    }
+
+    fn describe_on_gpu(&self, gpu: Arc<Gpu>, sites: &mut [Site], orient: bool) -> Result<Vec<u32>> {
+        let (plan, whole, mut kept) = (&self.plan, Extent::rest(&self.plan, 0), lock(&self.space));
+        let session = &mut self.engine.session(&gpu)?;
+        if !gpu::fits(plan, &whole, session.limits()) {
+            return tiles::describe(&self.engine, session, plan, &self.image, sites, orient);
+        }
+        let space = match kept.take().filter(|(owner, _)| Arc::ptr_eq(owner, &gpu)) {
+            Some((_, space)) => space,
+            None => {
+                let pixels = self.image.upload(session)?;
+                let space = Space::new(session, plan, whole, pixels)?;
+                space.build(session, plan).map(|()| space)?
+            }
+        };
+        gpu::describe(session, plan, &kept.insert((gpu, space)).1, sites, orient)
     }
 
     /// The numbers of the octaves. A pixel of octave `o` is 2^`o` input pixels.

@@ -13,6 +13,9 @@ const MOVE_BEYOND: f32 = 0.6;
 const LARGEST_OFFSET: f32 = 1.0;
 /// Candidates whose ratio of curvatures is over this times `edge_ratio` are dropped before the fit.
 pub(super) const EDGE_SLACK: f32 = 2.0;
+/// The level above an octave's last counts for this much. A blob between two octaves is sampled differently by
+/// each, and both could leave it to the other; this makes them overlap by a twentieth of a level.
+const SEAM_DISCOUNT: f32 = 0.994;
 
 type Patch = [[f32; 3]; 3];
 
@@ -48,11 +51,12 @@ pub(super) fn refine(
             break;
         }
         let cube = Cube([below, here, difference(&gaussian(x, y, level as usize + 2), &upper)]);
-        if moves == 0 && !cube.is_extremum() {
+        let discount = if level == levels { SEAM_DISCOUNT } else { 1.0 };
+        if moves == 0 && !Cube([below, here, cube.0[2].map(|row| row.map(|value| discount * value))]).is_extremum() {
             break;
         }
         let (offset, value) =
-            if options.subpixel { (cube.fit().offset, cube.fit().value) } else { ([0.0; 3], cube.centre()) };
+            options.subpixel.then(|| cube.fit()).map_or(([0.0; 3], cube.centre()), |fit| (fit.offset, fit.value));
         let step = offset.map(|offset| i32::from(offset > MOVE_BEYOND) - i32::from(offset < -MOVE_BEYOND));
         let next = [x + step[0], y + step[1], (level + step[2]).clamp(1, levels)];
         if next != [x, y, level] && moves < MOST_MOVES && inside.contains(next[0], next[1]) {

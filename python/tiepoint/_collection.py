@@ -1,3 +1,97 @@
-"""collection."""
+"""From a folder of photos to a COLMAP database."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._images import PathLike
+from ._pictures import Picture
+
+__all__ = ["ColmapSummary", "colmap"]
+
+Pairing: TypeAlias = Literal["auto", "exhaustive", "sequential", "gps", "retrieval", "list"]
+OnProgress: TypeAlias = Callable[[str, int, int], object]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ColmapSummary:
+    """What a database holds after a run. `print` it for a report."""
+
+    images: int
+    """The photos in the database."""
+    new_images: int
+    """Those of them that this run added."""
+    skipped: dict[str, str]
+    """The photos that could not be used, each with the cause."""
+    pairing: str
+    """How pairs were chosen."""
+    pairs: int
+    """The pairs in the database, verified or not."""
+    new_pairs: int
+    """Those of them that this run matched."""
+    verified_pairs: int
+    """Those of them that have a geometry."""
+    unmatched: list[str]
+    """The photos that are in no verified pair."""
+    groups: list[list[str]]
+    """The other photos, in groups that no verified pair connects, the largest first."""
+    _text: str = field(kw_only=True)
+    _picture: NDArray[np.uint8] = field(kw_only=True)
+
+    def draw(self) -> Picture:
+        """The match matrix: from blue for few inliers to yellow for the most, grey for none, black if not tried."""
+        return Picture(self._picture.copy())
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        pairs = f"{self.verified_pairs} of {self.pairs} {self.pairing} pairs verified"
+        return f"ColmapSummary({self.images} images, {len(self.skipped)} skipped, {pairs})"
+
+
+def colmap(
+    folder: PathLike,
+    database: PathLike,
+    *,
+    pairing: Pairing = "auto",
+    masks: PathLike | None = None,
+    pair_list: PathLike | None = None,
+    camera_params: Sequence[float] | None = None,
+    method: Literal["sift", "gloh", "surf"] = "sift",
+    progress: OnProgress | None = None,
+    device: str | Sequence[str] = "auto",
+    **options: object,
+) -> ColmapSummary:
+    """Extracts, matches and verifies the photos in and below `folder` into a database for COLMAP's mapper.
+
+    The same call resumes after an interruption, and adds photos that are new.
+
+    Args:
+        pairing: Which pairs to match; "auto" takes all pairs of up to 300 photos, and retrieval beyond.
+        masks: A folder with a.jpg.png or a.png for each photo a.jpg. Black excludes.
+        pair_list: A text file with the two names of a pair in each line.
+        camera_params: A known camera for all photos, in COLMAP's order for `camera_model`.
+        progress: Called after each write with the stage, how much of it is done, and its total.
+        device: One device, or several to share the work, as a list or as "cuda:0,cuda:1".
+        options: `neighbours`, `gps_radius`, `cameras`, `camera_model`, `max_image_side`, `min_inliers`, `guided`,
+            and those of `detect`, `match` and `find_fundamental`.
+
+    Raises:
+        OSError: The database was made with other settings, another run is writing to it, or the disk is full.
+    """
+    devices = [str(each) for each in device] if isinstance(device, list | tuple) else str(device).split(",")
+    job = folder, database, masks, pair_list, camera_params, method
+    limits = take_limits(options)
+    return ColmapSummary(**_native.colmap(job, devices, limits, progress, {"pairing": pairing, **options}))
+
+
+def take_limits(options: dict[str, object]) -> dict[str, object]:
+    """Removes and returns the options that belong to a device."""
+    return {name: options.pop(name) for name in ("threads", "memory_budget", "simd") if name in options}

@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,3 +23,21 @@ def warp_by_matrix(
 def warp_by_flow(
     image: Prepared, flow: NDArray[np.float32], device: str, keywords: dict[str, object]
 ) -> NDArray[Any]: ...
+
+_ColmapJob: TypeAlias = tuple[PathLike, PathLike, PathLike | None, PathLike | None, Sequence[float] | None, str]
+
+def colmap(
+    job: _ColmapJob,
+    devices: list[str],
+    limits: dict[str, object],
+    progress: Callable[[str, int, int], object] | None,
+    keywords: dict[str, object],
+) -> dict[str, Any]: ...
+def run_colmap_task(task: bytes, device: str, limits: dict[str, object]) -> bytes: ...
+
+class Coordinator:
+    def __init__(self, job: _ColmapJob, pairs_per_task: int, keywords: dict[str, object]) -> None: ...
+    def next_task(self) -> bytes | None: ...
+    def accept(self, outcome: bytes) -> tuple[str, int, int]: ...
+    def finish(self) -> dict[str, Any]: ...
+    def close(self) -> None: ...

@@ -157,5 +157,6 @@ fn conclude(
         residual: (sum / count.max(1.0)).sqrt() * pixel,
         threshold: threshold * pixel,
         iterations,
+        plane_share: plane.map_or(0.0, |plane| plane.share_of(&rows)),
     })
 }

@@ -74,6 +74,8 @@ pub struct Model {
     pub(crate) residual: f64,
     pub(crate) threshold: f64,
     pub(crate) iterations: u32,
+    /// For a fundamental matrix, the share of its inliers on or near a dominant plane.
+    pub(crate) plane_share: f64,
 }
 
 impl Model {

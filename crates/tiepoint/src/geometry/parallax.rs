@@ -44,6 +44,11 @@ pub(super) fn dominant_plane(engine: &Engine, problem: &Problem, model: &Matrix,
 }
 
 impl Plane {
+    /// The share of the ordered `rows` that are not clearly off the plane.
+    pub fn share_of(&self, rows: &[usize]) -> f64 {
+        1.0 - self.off.iter().filter(|row| rows.binary_search(row).is_ok()).count() as f64 / rows.len().max(1) as f64
+    }
+
     /// The problem with the plane's votes cut down to those of a few dozen pairs.
     ///
     /// Its pairs say nothing of the epipole, yet in their numbers a slight direction in their noise would outvote the

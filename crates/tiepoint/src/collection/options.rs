@@ -1,0 +1,145 @@
+//! The options of a collection, and those of them that a database remembers.
+
+use super::Colmap;
+use crate::align::pipeline_options;
+use crate::options::choice;
+use crate::{Detector, Error, MatchOptions, OptionInfo, Options, Placement, Result, RobustOptions, Sift};
+
+choice! {
+    /// Which pairs of photos are matched.
+    pub enum Pairing as "pairing" {
+        /// The list if there is one, else all pairs of up to 300 photos, else retrieval.
+        Auto = "auto",
+        /// All pairs.
+        Exhaustive = "exhaustive",
+        /// Each photo with those that follow it by name, with numbers in names compared by value.
+        Sequential = "sequential",
+        /// Each photo with its nearest by GPS.
+        Gps = "gps",
+        /// Each photo with those that look most like it.
+        Retrieval = "retrieval",
+        /// The pairs of a text file.
+        List = "list",
+    }
+}
+
+choice! {
+    /// Which photos share one camera. Photos of different sizes never do.
+    pub enum CameraSharing as "cameras" {
+        /// Those whose EXIF has the same make, model and focal length.
+        Exif = "exif",
+        /// Those in one folder.
+        Folder = "folder",
+        /// All.
+        All = "all",
+        /// None.
+        Each = "each",
+    }
+}
+
+choice! {
+    /// COLMAP's camera models, with their parameters.
+    pub enum CameraModel as "camera_model" {
+        /// f, cx, cy.
+        SimplePinhole = "simple_pinhole",
+        /// fx, fy, cx, cy.
+        Pinhole = "pinhole",
+        /// f, cx, cy, k.
+        SimpleRadial = "simple_radial",
+        /// f, cx, cy, k1, k2.
+        Radial = "radial",
+        /// fx, fy, cx, cy, k1, k2, p1, p2.
+        Opencv = "opencv",
+        /// fx, fy, cx, cy, k1, k2, k3, k4.
+        OpencvFisheye = "opencv_fisheye",
+        /// fx, fy, cx, cy, k1, k2, p1, p2, k3, k4, k5, k6.
+        FullOpencv = "full_opencv",
+        /// f, cx, cy, k.
+        SimpleRadialFisheye = "simple_radial_fisheye",
+        /// f, cx, cy, k1, k2.
+        RadialFisheye = "radial_fisheye",
+    }
+}
+
+pipeline_options! {
+    /// How a folder of photos becomes a COLMAP database. The defaults are COLMAP's.
+    pub struct ColmapOptions {
+        /// Which pairs to match. Auto takes all pairs of up to 300 photos, and retrieval beyond.
+        pairing: Pairing = Pairing::Auto,
+        /// Partners for each photo. None means 10 for sequential, 50 for gps and 30 for retrieval.
+        neighbours: Option<usize> = None; 1..=10_000,
+        /// For gps, the greatest distance between partners in metres, ignoring altitude.
+        gps_radius: Option<f64> = None; 0.0..,
+        /// Which photos share one camera.
+        cameras: CameraSharing = CameraSharing::Exif,
+        /// The camera model.
+        camera_model: CameraModel = CameraModel::SimpleRadial,
+        /// A photo with a longer side is reduced to this for detection.
+        max_image_side: Option<usize> = Some(3200); 16..,
+        /// The fewest inliers of a verified pair.
+        min_inliers: usize = 15; 8..,
+        /// In a verified pair, seek more matches where their neighbours point, and drop inliers that those contradict.
+        guided: bool = true,
+    } with {
+        /// How features are found.
+        detector: Detector = Sift::default().contrast(0.02).max_features(Some(8192)).orientations(2).into(),
+        /// Which nearest neighbours count as matches.
+        matching: MatchOptions = MatchOptions::default(),
+        /// How pairs are verified.
+        robust: RobustOptions = RobustOptions::default().threshold(Some(4.0)).max_iterations(10_000).hypotheses(Placement::Cpu),
+    }
+}
+
+impl ColmapOptions {
+    /// Takes the detector `sift`, `gloh` or `surf`, with the defaults that suit a collection.
+    pub fn method(self, name: &str) -> Result<Self> {
+        let detector = match (name.parse()?, Self::default().detector) {
+            (Detector::Sift(_), sift) => sift,
+            (Detector::Gloh(_), Detector::Sift(options)) => Detector::Gloh(options),
+            (mut other, _) => other.set("max_features", "8192").map(|()| other)?,
+        };
+        Ok(self.detector(detector))
+    }
+
+    /// Every option by name, with the detector's after a dot.
+    pub(super) fn to_text(&self) -> Vec<(String, String)> {
+        let named = |prefix: &'static str| move |option: OptionInfo| (format!("{prefix}{}", option.name), option.value);
+        let all =
+            self.list().into_iter().map(named("")).chain(self.detector.list().into_iter().map(named("detector.")));
+        [("method".into(), self.detector.to_string())].into_iter().chain(all).collect()
+    }
+
+    /// Sets one option as [`Self::to_text`] names it.
+    pub(super) fn set_text(&mut self, name: &str, value: &str) -> Result<()> {
+        match name.strip_prefix("detector.") {
+            Some(name) => self.detector.set(name, value),
+            None if name == "method" => value.parse().map(|detector| self.detector = detector),
+            None => self.set(name, value),
+        }
+    }
+}
+
+impl Colmap {
+    pub(super) fn check(&self) -> Result<()> {
+        let options = &self.options;
+        options.check()?;
+        if options.detector.list().iter().any(|option| option.name == "descriptors" && option.value == "false") {
+            return Err(Error::option("descriptors", false, "true for matching"));
+        }
+        match (options.pairing, &self.pair_list) {
+            (Pairing::List, None) => return Err(Error::InvalidInput("pairing by list needs a pair_list".into())),
+            (Pairing::Auto | Pairing::List, _) | (_, None) => {}
+            (pairing, Some(_)) => return Err(Error::option("pairing", pairing, "auto or list with a pair_list")),
+        }
+        self.camera_params.iter().try_for_each(|params| options.camera_model.check(params))
+    }
+
+    /// What decides the contents of a row. Pairing only decides which rows there are, so it may change between runs.
+    pub(super) fn settings(&self) -> Vec<(String, String)> {
+        let mut settings = self.options.to_text();
+        settings.retain(|(name, _)| !["pairing", "neighbours", "gps_radius"].contains(&name.as_str()));
+        let params = self.camera_params.as_ref().map_or("none".into(), |params| format!("{params:?}"));
+        settings.extend([("camera_params".into(), params), ("masks".into(), self.masks.is_some().to_string())]);
+        settings
+    }
+}

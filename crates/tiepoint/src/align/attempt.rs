@@ -153,7 +153,11 @@ impl Attempt {
             engine.refit(&points, options.model, &matrix, &robust.clone().threshold(Some(threshold)))
         })?;
         // What the model itself gathered is no further evidence for it.
-        Ok(Self { links, points, model, support: self.support })
+        Ok(if model.inlier_count() > distances.len() {
+            Self { links, points, model, support: self.support }
+        } else {
+            self
+        })
     }
 }
 

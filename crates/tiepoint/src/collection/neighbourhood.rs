@@ -7,7 +7,7 @@
 use nalgebra::{Matrix2, Matrix3, Vector2};
 
 use super::grid::{Grid, Point};
-use super::verify::knob;
+
 use crate::{DescriptorValues, Features, Keypoint, Result};
 
 /// Two matches agree if their parallaxes differ by less than this many pixels, plus this share of their distance.
@@ -16,6 +16,12 @@ const SLACK: (f32, f32) = (2.0, 0.25);
 const QUORUM: usize = 4;
 /// No more neighbours than this are asked.
 const ENOUGH: usize = 12;
+/// How far beside the local epipolar line an inlier may lie, and a new match, in standard deviations.
+const KEPT_DEVIATION: f32 = 3.0;
+const FOUND_DEVIATION: f32 = 2.0;
+/// A new match may have this many times the descriptor distance that 95% of the inliers stay under. Beyond, matches
+/// are mostly still right, but badly placed.
+const FARTHER: f32 = 1.3;
 
 /// An inlier, in the first image.
 #[derive(Clone, Copy, Default)]
@@ -49,17 +55,17 @@ pub(super) fn revise(
     let deviations: Vec<f32> = inliers.iter().map(|&pair| around.deviation(pair)).collect();
     // 1.4826 times the median is the standard deviation of normal noise.
     let noise = (1.4826 * quantile(deviations.clone(), 0.5)).max(0.1);
-    let is_kept = |(_, deviation): &(&[u32; 2], f32)| *deviation <= knob("trim", 3.0) as f32 * noise;
+    let is_kept = |(_, deviation): &(&[u32; 2], f32)| *deviation <= KEPT_DEVIATION * noise;
     let mut pairs: Vec<[u32; 2]> = inliers.iter().zip(deviations).filter(is_kept).map(|(pair, _)| *pair).collect();
     let farthest =
         quantile(inliers.iter().step_by(inliers.len() / 256 + 1).map(|&pair| distance(pair)).collect(), 0.95)
-            * knob("far", 1.5) as f32;
+            * FARTHER.powi(2);
     let mut taken = keypoints.map(|side| vec![false; side.len()]);
     pairs.iter().for_each(|&[a, b]| (taken[0][a as usize], taken[1][b as usize]) = (true, true));
     let free =
         |side: usize| (0..keypoints[side].len() as u32).filter(|&row| !taken[side][row as usize]).collect::<Vec<_>>();
     let targets = Grid::new(free(1).into_iter().map(|row| (around.position(1, row), row)).collect());
-    let seek = |row: u32| around.seek(row, &targets, knob("gate", 2.0) as f32 * noise, distance);
+    let seek = |row: u32| around.seek(row, &targets, FOUND_DEVIATION * noise, distance);
     let mut found: Vec<(f32, [u32; 2])> =
         free(0).into_iter().filter_map(seek).filter(|found| found.0 <= farthest).collect();
     // Of several features that claim one partner, the nearest has it.

@@ -80,10 +80,3 @@ fn fit(engine: &Engine, points: &PointPairs, options: &ColmapOptions) -> Result<
     let homography = believed(engine.find_homography(points, &options.robust))?;
     Ok((fundamental, homography.filter(|model| model.inlier_count() as f64 > least)))
 }
-
-pub(super) fn knob(name: &str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect()
-    });
-    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
-}

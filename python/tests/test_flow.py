@@ -94,7 +94,9 @@ def test_derivatives_follow_their_stencil(device):
 def test_large_motion_is_followed_at_least_as_well_as_by_dis(preset, pan, discs):
     a, b, truth = scene(2, pan, discs)
     dis = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(a, b, None)
-    errors = [np.linalg.norm(found - truth, axis=2) for found in (tiepoint.flow(a, b, preset=preset, device="cpu"), dis)]
+    errors = [
+        np.linalg.norm(found - truth, axis=2) for found in (tiepoint.flow(a, b, preset=preset, device="cpu"), dis)
+    ]
     assert errors[0].mean() <= max(errors[1].mean(), 0.5)
     assert np.median(errors[0]) < 0.2
 

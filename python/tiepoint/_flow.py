@@ -32,8 +32,8 @@ class Flow(np.ndarray[Any, np.dtype[np.float32]]):
 
     @classmethod
     def _wrap(cls, native: _native.Flow) -> Flow:
-        field = native.array().view(cls)
-        field.range = native.range()
+        range, field = native.range(), native.take_array().view(cls)
+        field.range = range
         return field
 
     def draw(self, *, max_motion: float | None = None) -> Picture:
@@ -124,7 +124,12 @@ def _initial_flow(initial: NDArray[Any], height: int, width: int) -> _native.Flo
 
 
 def flow_sequence(
-    frames: Iterable[ImageLike], *, preset: Preset = "fast", range: Range | None = None, device: str = "auto", **options: Any
+    frames: Iterable[ImageLike],
+    *,
+    preset: Preset = "fast",
+    range: Range | None = None,
+    device: str = "auto",
+    **options: Any,
 ) -> Iterator[Flow]:
     """`flow` from each frame to the next, with each frame uploaded once and its pyramid built once.
 

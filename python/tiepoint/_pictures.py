@@ -43,7 +43,11 @@ def draw_keypoints(image: ImageLike, xy: ArrayLike, scale: ArrayLike, angle: Arr
 
 
 def draw_matches(
-    image_a: ImageLike, image_b: ImageLike, points_a: ArrayLike, points_b: ArrayLike, homography: ArrayLike | None = None
+    image_a: ImageLike,
+    image_b: ImageLike,
+    points_a: ArrayLike,
+    points_b: ArrayLike,
+    homography: ArrayLike | None = None,
 ) -> Picture:
     """Two images side by side with their N × 2 points joined, and the outline of the first under `homography`."""
     points = np.asarray(points_a, np.float64), np.asarray(points_b, np.float64)

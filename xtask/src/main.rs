@@ -1,5 +1,6 @@
 //! The project's chores. Each installs what it needs under `target/`.
 
+mod packages;
 mod python;
 mod shell;
 mod test;
@@ -13,6 +14,7 @@ const USAGE: &str = "\
 cargo xtask test [--gpu]       lints and all tests; with --gpu, on every real GPU instead of a software adapter
 cargo xtask kernels [--check]  compiles the kernels into crates/tiepoint/generated
 cargo xtask develop            builds the Python package into python/tiepoint
+cargo xtask packages           builds the wheel, the sdist and the crates, and tries each way to install
 cargo xtask bench [ARGS]       times each stage beside OpenCV; see --help";
 
 fn main() -> Result<()> {
@@ -24,6 +26,7 @@ fn main() -> Result<()> {
         ["test", "--gpu"] => test::run(true),
         ["kernels", ref rest @ ..] => Python::set_up()?.kernels(rest),
         ["develop"] => Python::set_up()?.develop(),
+        ["packages"] => packages::run(),
         ["bench", ref rest @ ..] => {
             let python = Python::set_up()?;
             python.develop()?;

@@ -41,6 +41,11 @@ impl Python {
         Ok(python)
     }
 
+    /// A program that the environment installed.
+    pub fn program(&self, name: &str) -> Command {
+        Command::new(self.interpreter.with_file_name(name))
+    }
+
     /// The interpreter, with the package of this checkout on its path.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.interpreter);

@@ -18,7 +18,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(flow_derivatives, module)?)
 }
 
-#[pyclass(name = "Flow", frozen)]
+#[pyclass(name = "Flow")]
 pub struct PyFlow(pub Flow);
 
 #[pymethods]
@@ -44,10 +44,11 @@ impl PyFlow {
         py.detach(|| self.0.save(path)).map_err(raise)
     }
 
-    /// A new H × W × 2 array.
-    fn array<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray3<f32>>> {
-        let values = py.detach(|| self.0.vectors().map(<[_]>::to_vec)).map_err(raise)?;
-        PyArray1::from_vec(py, values.into_flattened()).reshape([self.0.height(), self.0.width(), 2])
+    /// Moves the vectors into an H × W × 2 array, and leaves a flow of one pixel.
+    fn take_array<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray3<f32>>> {
+        let flow = std::mem::replace(&mut self.0, Flow::new(1, 1, vec![[0.0; 2]]).map_err(raise)?);
+        let shape = [flow.height(), flow.width(), 2];
+        PyArray1::from_vec(py, py.detach(|| flow.into_vectors()).map_err(raise)?.into_flattened()).reshape(shape)
     }
 
     fn range(&self) -> Option<(f64, f64)> {

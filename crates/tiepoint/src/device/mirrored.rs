@@ -38,6 +38,12 @@ impl<T: Pod> Mirrored<T> {
         Ok(self.host.get_or_init(|| values))
     }
 
+    /// As [`Self::host`], without a copy.
+    pub fn into_host(mut self) -> Result<Vec<T>> {
+        self.host()?;
+        Ok(self.host.take().unwrap_or_default())
+    }
+
     /// The values on `gpu`, uploaded if need be. The thread must not hold a session.
     pub fn device(&self, gpu: &Arc<Gpu>) -> Result<Buffer> {
         if let Some((_, buffer)) = lock(&self.device).as_ref().filter(|(owner, _)| Arc::ptr_eq(owner, gpu)) {

@@ -103,8 +103,10 @@ pub(super) fn robust<S: Simd>(
 
         let (to_x, to_y) = (column + u, v + y as f32);
         let outside = (-to_x).max(to_x - last_column).max((-to_y).max(to_y - last_row));
-        // The data fade out over the pixel beyond the edge; a sharp end would let rounding decide.
-        let in_view = (1.0 - outside).max(0.0).min(1.0);
+        // On the edge of either frame the stencils see mirror images, which move the wrong way. The data fade out
+        // towards it, because a sharp end would let rounding decide.
+        let inside = (-outside - 0.5).min(column.min(last_column - column)).min((y as f32).min(last_row - y as f32));
+        let in_view = inside.max(0.0).min(1.0);
         let n = 1.0 / ix.mul_add(ix, iy.mul_add(iy, FLAT_BRIGHTNESS));
         let nx = 1.0 / ixx.mul_add(ixx, ixy.mul_add(ixy, FLAT_GRADIENT));
         let ny = 1.0 / iyy.mul_add(iyy, ixy.mul_add(ixy, FLAT_GRADIENT));

@@ -75,7 +75,8 @@ void flow_robust_equations(uint3 group : SV_GroupID, uint3 thread : SV_GroupThre
         float3 dt = float3(change(slot), (change(slot + 1) - change(slot - 1)) * 0.5, (change(slot + PITCH) - change(slot - PITCH)) * 0.5);
 
         float2 vector = vectors[slot], to = float2(at) + vector, outside = max(-to, to - float2(p.size() - 1));
-        float in_view = saturate(1 - max(outside.x, outside.y));
+        float2 inside = min(-outside - 0.5, float2(min(at, p.size() - 1 - at)));
+        float in_view = saturate(min(inside.x, inside.y));
         float3 norms = 1 / (dx * dx + dy * dy + float3(FLAT_BRIGHTNESS, FLAT_GRADIENT, FLAT_GRADIENT)), errors = norms * dt * dt;
         float error = errors.y + errors.z, gradient_weight = rsqrt(error + DATA_SOFTNESS), doubt = in_view * error / (error + 1);
         float diagonal = doubt * doubt * p.value2 + (ties + LEAST_DAMPING);

@@ -67,6 +67,13 @@ impl Flow {
         Ok(self.field.host()?.as_chunks().0)
     }
 
+    /// As [`Self::vectors`], with no copy unless this flow has clones.
+    pub fn into_vectors(self) -> Result<Vec<[f32; 2]>> {
+        let values =
+            Arc::try_unwrap(self.field).map_or_else(|shared| Ok(shared.host()?.to_vec()), Mirrored::into_host)?;
+        Ok(bytemuck::try_cast_vec(values).unwrap_or_else(|(_, values)| values.as_chunks().0.to_vec()))
+    }
+
     /// The sample values that were taken as black and white in both frames, if known.
     pub fn range(&self) -> Option<(f64, f64)> {
         self.range

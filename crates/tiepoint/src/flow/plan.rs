@@ -94,9 +94,10 @@ impl Level {
     fn new(index: usize, size: Size, options: &FlowOptions) -> Self {
         let (warps, iterations, propagations, scan_radius, scan_area) = match (options.preset, index) {
             (Preset::Classic, _) => (3, 500, 0, 0, 0),
-            (Preset::Fast, 0) => (1, 8, 1, 10, 1 << 13),
-            (Preset::Fast, 1) => (1, 16, 1, 10, 1 << 13),
-            (Preset::Fast, _) => (2, 16, 2, 10, 1 << 13),
+            // The smallest levels carry the flow far, into what leaves the view, and take more steps for that.
+            (Preset::Fast, _) if size[0] * size[1] <= 4 * TINY_AREA => (2, 16, 2, 10, 1 << 13),
+            (Preset::Fast, 0 | 1) => (1, 8, 1, 10, 1 << 13),
+            (Preset::Fast, _) => (2, 8, 2, 10, 1 << 13),
             (Preset::Accurate, 0) => (4, 32, 2, 12, 1 << 15),
             (Preset::Accurate, _) => (6, 32, 3, 12, 1 << 15),
         };

@@ -98,7 +98,6 @@ float bar(float own_cost, float contrast) {
 groupshared float own_costs[2];
 
 // count0: the radius. A workgroup for each cell.
-// resident: 2
 [shader("compute")][numthreads(256, 1, 1)]
 void flow_scan(uint3 group : SV_GroupID, uint3 thread : SV_GroupThreadID, uniform StructuredBuffer<float> first,
                uniform StructuredBuffer<float> second, uniform StructuredBuffer<float2> flow,

@@ -86,7 +86,6 @@ void solve<let ROBUST : bool>(int2 group, int2 thread, StructuredBuffer<float4> 
     }
 }
 
-// resident: 2
 [shader("compute")][numthreads(32, 8, 1)]
 void flow_quadratic_solve(uint3 group : SV_GroupID, uint3 thread : SV_GroupThreadID, uniform StructuredBuffer<float4> terms,
                           uniform StructuredBuffer<float2> flow, uniform StructuredBuffer<float4> state,
@@ -94,7 +93,6 @@ void flow_quadratic_solve(uint3 group : SV_GroupID, uint3 thread : SV_GroupThrea
     solve<false>(int2(group.xy), int2(thread.xy), terms, terms, flow, state, next_state, result, p);
 }
 
-// resident: 2
 [shader("compute")][numthreads(32, 8, 1)]
 void flow_robust_solve(uint3 group : SV_GroupID, uint3 thread : SV_GroupThreadID, uniform StructuredBuffer<float4> inverses,
                        uniform StructuredBuffer<float4> offsets, uniform StructuredBuffer<float2> flow,

@@ -13,9 +13,7 @@ use crate::Image;
 pub(super) fn decode(mut source: impl Read, options: &ReadOptions) -> Result<Decoded, Cause> {
     let mut bytes = Vec::new();
     source.read_to_end(&mut bytes)?;
-    if let Some(coding) = rare_coding(&bytes) {
-        return Err(unreadable(coding));
-    }
+    frame(&bytes).map(check_frame).transpose()?;
     let lenient = DecoderOptions::default().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(&bytes), lenient);
     decoder.decode_headers().map_err(|error| damaged("JPEG", error))?;
@@ -33,19 +31,31 @@ pub(super) fn decode(mut source: impl Read, options: &ReadOptions) -> Result<Dec
     Ok((Image::new(width, height, colours.num_components(), samples)?, orientation))
 }
 
-/// The coding that the frame header states (ITU T.81, table B.1), unless it is Huffman-coded DCT of 8 bits.
-fn rare_coding(bytes: &[u8]) -> Option<&'static str> {
+/// The file from its frame header on, past the segments before it and any thumbnail in them.
+fn frame(bytes: &[u8]) -> Option<&[u8]> {
     let mut rest = bytes.get(2..)?;
     loop {
         rest = match *rest {
-            [0xff, 0xc9..=0xcb | 0xcd..=0xcf, ..] => return Some("arithmetic-coded JPEG"),
-            [0xff, 0xc3 | 0xc7, ..] => return Some("lossless JPEG"),
-            [0xff, 0xc5 | 0xc6, ..] => return Some("hierarchical JPEG"),
-            [0xff, 0xf7, ..] => return Some("JPEG-LS"),
-            [0xff, 0xc0..=0xc2, _, _, precision, ..] => return (precision == 12).then_some("12-bit JPEG"),
+            [0xff, 0xc0..=0xc3 | 0xc5..=0xc7 | 0xc9..=0xcb | 0xcd..=0xcf | 0xf7, ..] => return Some(rest),
             [0xff, 0xff, ..] => &rest[1..],
             [0xff, _, high, low, ..] => rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..)?,
             _ => return None,
         };
     }
+}
+
+/// Refuses all but Huffman-coded DCT of 8 bits (ITU T.81, table B.1), and a progressive file that lacks its end,
+/// which the decoder would show blurred.
+fn check_frame(frame: &[u8]) -> Result<(), Cause> {
+    Err(match *frame {
+        [_, 0xc9..=0xcf, ..] => unreadable("arithmetic-coded JPEG"),
+        [_, 0xc3 | 0xc7, ..] => unreadable("lossless JPEG"),
+        [_, 0xc5 | 0xc6, ..] => unreadable("hierarchical JPEG"),
+        [_, 0xf7, ..] => unreadable("JPEG-LS"),
+        [_, _, _, _, 12, ..] => unreadable("12-bit JPEG"),
+        [_, 0xc2, ..] if !frame.windows(2).rev().any(|pair| pair == [0xff, 0xd9]) => {
+            damaged("JPEG", "it has no end mark")
+        }
+        _ => return Ok(()),
+    })
 }

@@ -1,0 +1,62 @@
+"""OpenCV's types where it is installed, and stand-ins for them where it is not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from importlib import import_module
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+try:
+    opencv: Any = import_module("cv2")
+except ImportError:
+    opencv = None
+
+
+class _KeyPoint:
+    def __init__(
+        self,
+        x: float = 0,
+        y: float = 0,
+        size: float = 0,
+        angle: float = -1,
+        response: float = 0,
+        octave: int = 0,
+        class_id: int = -1,
+    ) -> None:
+        self.pt, self.size, self.angle = (x, y), size, angle
+        self.response, self.octave, self.class_id = response, octave, class_id
+
+    def __repr__(self) -> str:
+        return f"KeyPoint(pt={self.pt}, size={self.size}, angle={self.angle})"
+
+
+@dataclass
+class _DMatch:
+    queryIdx: int
+    trainIdx: int
+    imgIdx: int
+    distance: float
+
+
+KeyPoint: Any = _KeyPoint if opencv is None else opencv.KeyPoint
+DMatch: Any = _DMatch if opencv is None else opencv.DMatch
+error: Any = ValueError if opencv is None else opencv.error
+"""OpenCV's own exception, so that one handler serves its calls and ours."""
+
+
+def raising_error(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Turns the ValueError of a bad argument into `error`."""
+
+    @wraps(call)
+    def translated(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return call(*arguments, **keywords)
+        except ValueError as cause:
+            raise error(str(cause)) from None
+
+    return translated

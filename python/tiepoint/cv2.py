@@ -1,0 +1,328 @@
+"""A drop-in for OpenCV's SIFT, brute-force matcher, `findHomography` and `findFundamentalMat`.
+
+Change `import cv2` to `from tiepoint import cv2`. Every other name is OpenCV's own, where that is installed. The
+calls here take OpenCV's arguments and a `device`; an argument that they do not honour raises `error`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._errors import NoModelError
+from ._features import Features, describe, detect
+from ._geometry import Estimator, Model, find_fundamental, find_homography
+from ._matching import match, nearest_two
+from ._opencv import DMatch, KeyPoint, error, opencv, raising_error
+
+__all__ = [
+    "SIFT",
+    "BFMatcher",
+    "BFMatcher_create",
+    "DMatch",
+    "KeyPoint",
+    "SIFT_create",
+    "error",
+    "findFundamentalMat",
+    "findHomography",
+]
+
+NORM_L2, NORM_L2SQR = 4, 5
+CV_8U, CV_32F = 0, 5
+FM_7POINT, FM_8POINT, FM_LMEDS, FM_RANSAC = 1, 2, 4, 8
+LMEDS, RANSAC, RHO = 4, 8, 16
+USAC_DEFAULT, USAC_PARALLEL, USAC_FM_8PTS, USAC_FAST, USAC_ACCURATE, USAC_PROSAC, USAC_MAGSAC = range(32, 39)
+_USAC = range(USAC_DEFAULT, USAC_MAGSAC + 1)
+
+
+def __getattr__(name: str) -> Any:
+    if opencv is None or name == "__path__":
+        raise AttributeError(f"tiepoint.cv2 has no {name}" + ("" if opencv else ", and OpenCV is not installed"))
+    return getattr(opencv, name)
+
+
+class SIFT:
+    """OpenCV's SIFT: plain descriptors of norm 512, sizes of 2σ and angles in degrees. Colour is in BGR order.
+
+    Positions are exact, as with OpenCV's `enable_precise_upscale=True`. Passing False brings back the quarter pixel
+    that OpenCV adds by default.
+    """
+
+    def __init__(
+        self,
+        nfeatures: int = 0,
+        nOctaveLayers: int = 3,
+        contrastThreshold: float = 0.04,
+        edgeThreshold: float = 10,
+        sigma: float = 1.6,
+        descriptorType: int = CV_32F,
+        enable_precise_upscale: bool = True,
+        *,
+        device: str = "auto",
+    ) -> None:
+        # OpenCV has an overload without the descriptor type.
+        if isinstance(descriptorType, bool):
+            descriptorType, enable_precise_upscale = CV_32F, descriptorType
+        if descriptorType not in (CV_8U, CV_32F):
+            raise error(f"descriptorType must be CV_32F or CV_8U, got {descriptorType}")
+        self._type, self._offset = descriptorType, 0.0 if enable_precise_upscale else 0.25
+        self._most = nfeatures if nfeatures > 0 else None
+        self._options: dict[str, Any] = {"levels": nOctaveLayers, "sigma": sigma, "normalization": "plain"}
+        self._options.update(contrast=contrastThreshold, edge_ratio=edgeThreshold, device=device)
+
+    @classmethod
+    def create(cls, *arguments: Any, **keywords: Any) -> SIFT:
+        """The same as the constructor."""
+        return cls(*arguments, **keywords)
+
+    @raising_error
+    def detect(self, image: ArrayLike, mask: ArrayLike | None = None) -> tuple[Any, ...]:
+        """The keypoints, strongest first."""
+        found = detect(_rgb(image), mask=mask, max_features=self._most, descriptors=False, **self._options)
+        return self._keypoints(found)
+
+    @raising_error
+    def compute(
+        self, image: ArrayLike, keypoints: Sequence[Any], descriptors: None = None
+    ) -> tuple[tuple[Any, ...], NDArray[Any] | None]:
+        """The keypoints as given, and a descriptor for each; zeros for one that is off the image."""
+        _refuse(descriptors=descriptors)
+        table = np.array([(*point.pt, point.size, point.angle) for point in keypoints]).reshape(-1, 4)
+        xy, scale, angle = table[:, :2] - self._offset, table[:, 2] / 2, np.radians(table[:, 3] % 360)
+        return tuple(keypoints), self._descriptors(describe(_rgb(image), xy, scale, angle, **self._options))
+
+    @raising_error
+    def detectAndCompute(
+        self, image: ArrayLike, mask: ArrayLike | None, descriptors: None = None, useProvidedKeypoints: bool = False
+    ) -> tuple[tuple[Any, ...], NDArray[Any] | None]:
+        """The keypoints, strongest first, and their N × 128 descriptors."""
+        _refuse(descriptors=descriptors, useProvidedKeypoints=useProvidedKeypoints or None)
+        found = detect(_rgb(image), mask=mask, max_features=self._most, **self._options)
+        return self._keypoints(found), self._descriptors(found)
+
+    def descriptorSize(self) -> int:
+        """128."""
+        return 128
+
+    def descriptorType(self) -> int:
+        """CV_32F or CV_8U."""
+        return self._type
+
+    def defaultNorm(self) -> int:
+        """NORM_L2."""
+        return NORM_L2
+
+    def _keypoints(self, features: Features) -> tuple[Any, ...]:
+        # OpenCV's `compute` picks its blur from `octave`, which packs o, l and d of scale = σ₀ 2^(o + (l + d) / levels).
+        levels = self._options["levels"]
+        steps = np.log2(features.scale / self._options["sigma"]) * levels
+        level = np.maximum(np.rint(steps), 1 - levels).astype(int)
+        octave = (level - 1) // levels
+        fraction = np.rint(255 * np.clip(steps - level + 0.5, 0, 1)).astype(int)
+        packed = (octave & 255) + ((level - octave * levels) << 8) + (fraction << 16)
+        x, y = (features.xy + self._offset).T
+        columns = x, y, 2 * features.scale, np.degrees(features.angle) % 360, features.response, packed
+        return tuple(map(KeyPoint, *(column.tolist() for column in columns)))
+
+    def _descriptors(self, features: Features) -> NDArray[Any] | None:
+        # OpenCV 4 has None for no descriptors, and OpenCV 5 an empty table.
+        if not len(features) and (opencv is None or opencv.__version__ < "5"):
+            return None
+        return np.array(features.descriptors, np.uint8 if self._type == CV_8U else np.float32)
+
+
+class BFMatcher:
+    """OpenCV's brute-force matcher, for the L2 norm and up to two neighbours."""
+
+    def __init__(self, normType: int = NORM_L2, crossCheck: bool = False, *, device: str = "auto") -> None:
+        if normType not in (NORM_L2, NORM_L2SQR):
+            raise error(f"tiepoint.cv2 matches by NORM_L2 or NORM_L2SQR, not by the normType {normType}")
+        self._power, self._cross_check, self._device = 1 if normType == NORM_L2 else 2, crossCheck, device
+
+    @classmethod
+    def create(cls, *arguments: Any, **keywords: Any) -> BFMatcher:
+        """The same as the constructor."""
+        return cls(*arguments, **keywords)
+
+    def match(
+        self, queryDescriptors: ArrayLike | None, trainDescriptors: ArrayLike | None, mask: None = None
+    ) -> tuple[Any, ...]:
+        """The nearest neighbour of each query; with `crossCheck`, only the mutual ones."""
+        return tuple(row[0] for row in self.knnMatch(queryDescriptors, trainDescriptors, 1, mask) if row)
+
+    @raising_error
+    def knnMatch(
+        self,
+        queryDescriptors: ArrayLike | None,
+        trainDescriptors: ArrayLike | None,
+        k: int,
+        mask: None = None,
+        compactResult: bool = False,
+    ) -> tuple[tuple[Any, ...], ...]:
+        """For each query its `k` nearest neighbours, or as many as there are."""
+        _refuse(mask=mask)
+        if k not in ((1,) if self._cross_check else (1, 2)):
+            raise error(f"k must be 1 or 2 in tiepoint.cv2, and 1 with crossCheck, got {k}")
+        if queryDescriptors is None or not np.size(queryDescriptors):
+            return ()
+        query, train = _comparable(np.asarray(queryDescriptors), np.asarray(trainDescriptors))
+        rows: list[tuple[Any, ...]] = [()] * len(query)
+        if self._cross_check:
+            mutual = match(query, train, ratio=1, mutual=True, device=self._device)
+            for found in self._matches(mutual.pairs[:, 0], mutual.pairs[:, 1], mutual.distance):
+                rows[found.queryIdx] = (found,)
+        elif len(train):
+            nearest, distance = nearest_two(query, train, device=self._device)
+            ranks = range(min(k, len(train)))
+            columns = [self._matches(np.arange(len(query)), nearest[:, rank], distance[:, rank]) for rank in ranks]
+            rows = list(zip(*columns, strict=True))
+        return tuple(filter(None, rows) if compactResult else rows)
+
+    def _matches(self, query: NDArray[Any], train: NDArray[Any], distance: NDArray[Any]) -> list[Any]:
+        return list(map(DMatch, query.tolist(), train.tolist(), repeat(0), (distance**self._power).tolist()))
+
+
+SIFT_create, BFMatcher_create = SIFT.create, BFMatcher.create
+
+
+@raising_error
+def findHomography(
+    srcPoints: ArrayLike,
+    dstPoints: ArrayLike,
+    method: int = 0,
+    ransacReprojThreshold: float = 3.0,
+    mask: None = None,
+    maxIters: int = 2000,
+    confidence: float = 0.995,
+    *,
+    device: str = "auto",
+) -> tuple[NDArray[np.float64] | None, NDArray[np.uint8]]:
+    """The 3 × 3 homography and an N × 1 mask of inliers; None and zeros where the points support no model.
+
+    The method 0 is least squares. RANSAC, RHO and the USAC methods are all tiepoint's RANSAC; under RHO and
+    USAC_PROSAC it tries the first points first.
+    """
+    _refuse(mask=mask)
+    a, b = _points(srcPoints), _points(dstPoints)
+    if len(a) < 4:
+        raise error(f"a homography needs 4 pairs of points, got {len(a)}")
+    estimator = _estimator(method, {0: "least-squares", LMEDS: "lmeds", RANSAC: "ransac", RHO: "ransac"})
+    options = _sampling(method, len(a), ransacReprojThreshold, maxIters, confidence)
+    try:
+        model = find_homography(a, b, method=estimator, device=device, **options)
+    except NoModelError:
+        return None, np.zeros((len(a), 1), np.uint8)
+    return model.matrix, _mask(model)
+
+
+@raising_error
+def findFundamentalMat(
+    points1: ArrayLike,
+    points2: ArrayLike,
+    method: int = FM_RANSAC,
+    ransacReprojThreshold: float = 3.0,
+    confidence: float = 0.99,
+    maxIters: int | None = 1000,
+    mask: None = None,
+    *,
+    device: str = "auto",
+) -> tuple[NDArray[np.float64] | None, NDArray[np.uint8] | None]:
+    """The 3 × 3 fundamental matrix and an N × 1 mask of inliers. Seven points give up to three matrices, stacked.
+
+    As in OpenCV, under seven points give None twice, and a planar scene gives one of the matrices that fit it.
+    """
+    _refuse(mask=mask)
+    a, b = _points(points1), _points(points2)
+    methods: dict[int, Estimator] = {FM_7POINT: "lmeds", FM_8POINT: "least-squares", LMEDS: "lmeds", RANSAC: "ransac"}
+    estimator = _estimator(method, methods)
+    if len(a) == len(b) < 7:
+        return None, None
+    if len(a) == len(b) == 7:
+        return _seven_point(a, b), np.ones((7, 1), np.uint8)
+    # OpenCV's older methods bound the distance to an epipolar line, which is about √2 times the Sampson distance.
+    options = _sampling(method, len(a), ransacReprojThreshold, 1000 if maxIters is None else maxIters, confidence)
+    options["threshold"] /= 1 if method in _USAC else 2**0.5
+    try:
+        model = find_fundamental(a, b, method=estimator, refuse=False, device=device, **options)
+    except NoModelError:
+        return None, np.zeros((len(a), 1), np.uint8)
+    return _last_entry_one(model.matrix), _mask(model)
+
+
+def _refuse(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise error(f"tiepoint.cv2 does not honour the argument {name} here")
+
+
+def _rgb(image: ArrayLike) -> NDArray[Any]:
+    if not isinstance(image, np.ndarray):
+        raise error(f"the image must be an array, got {type(image).__name__}")
+    if image.ndim != 3 or image.shape[2] not in (3, 4):
+        return image
+    # OpenCV ignores alpha, and converts faster than NumPy can reverse the channels.
+    if opencv is not None and image.dtype == np.uint8 and image.size:
+        return np.asarray(opencv.cvtColor(image, opencv.COLOR_BGR2GRAY))
+    return image[..., 2::-1]
+
+
+def _comparable(query: NDArray[Any], train: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Two tables with the same distances, in the form that `match` takes fastest and treats as OpenCV does."""
+    if query.dtype != train.dtype or query.dtype not in (np.uint8, np.float32):
+        raise error(f"descriptors must be both float32 or both uint8, got {query.dtype} and {train.dtype}")
+    # OpenCV's SIFT keeps whole numbers up to 255 in floats.
+    with np.errstate(invalid="ignore"):
+        as_bytes = query.astype(np.uint8), train.astype(np.uint8)
+    if np.array_equal(as_bytes[0], query) and np.array_equal(as_bytes[1], train):
+        query, train = as_bytes
+    # tiepoint lets a row of zeros match nothing. A column of ones changes that, and no distance.
+    if query.ndim == train.ndim == 2 and not (query.any(axis=1).all() and train.any(axis=1).all()):
+        query, train = (np.pad(table, ((0, 0), (0, 1)), constant_values=1) for table in (query, train))
+    return query, train
+
+
+def _points(points: ArrayLike) -> NDArray[np.float64]:
+    array = np.asarray(points, np.float64)
+    if array.size and (array.ndim not in (2, 3) or array.shape[-1] not in (2, 3)):
+        raise error(f"points must be N × 2 or N × 1 × 2, got the shape {array.shape}")
+    if array.size and array.shape[-1] == 3:
+        array = array[..., :2] / array[..., 2:]
+    return array.reshape(-1, 2)
+
+
+def _estimator(method: int, known: dict[int, Estimator]) -> Estimator:
+    if isinstance(method, int | np.integer) and (method in known or method in _USAC):
+        return known.get(method, "ransac")
+    raise error(f"tiepoint.cv2 does not honour the method {method!r}")
+
+
+def _sampling(method: int, count: int, threshold: float, iterations: int, confidence: float) -> dict[str, Any]:
+    return {
+        "threshold": threshold if threshold > 0 else 3.0,
+        "max_iterations": max(iterations, 1),
+        "confidence": confidence,
+        "quality": -np.arange(count) if method in (RHO, USAC_PROSAC) else None,
+    }
+
+
+def _mask(model: Model) -> NDArray[np.uint8]:
+    return model.inliers.astype(np.uint8).reshape(-1, 1)
+
+
+def _last_entry_one(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    return matrix / float(matrix[2, 2]) if abs(matrix[2, 2]) > 1e-7 * np.abs(matrix).max() else matrix
+
+
+def _seven_point(a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """The matrices F₁ + t F₂ that fit seven pairs and are singular; their determinant is a cubic in t."""
+    scale = np.append(np.full(2, 1 / max(np.abs([a, b]).max(), 1e-30)), 1)
+    first, second = (np.column_stack([points, np.ones(7)]) * scale for points in (a, b))
+    base, direction = np.linalg.svd(np.einsum("ni,nj->nij", second, first).reshape(7, 9))[2][7:].reshape(2, 3, 3)
+    at = np.array([-1.0, 0.0, 1.0, 2.0])
+    roots = np.roots(np.polyfit(at, np.linalg.det(base + at[:, None, None] * direction), 3))
+    found = [_last_entry_one((base + t.real * direction) * np.outer(scale, scale)) for t in roots if t.imag == 0]
+    return np.vstack(found) if found else None

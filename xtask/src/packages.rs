@@ -1,0 +1,151 @@
+//! `cargo xtask packages`: builds what a release ships, then installs it each way that users do.
+//!
+//! Each installation happens in an empty folder outside the checkout, and must align the two sample photos. Only the
+//! folder of compiled dependencies is shared. Those from git see the last commit, not the working tree.
+
+use std::fs;
+use std::path::{Path, PathBuf, absolute};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::python::Python;
+use crate::shell::{Run, cargo};
+
+const LARGEST_WHEEL: u64 = 20_000_000;
+/// The sample photos share far more than this.
+const FEWEST_INLIERS: usize = 100;
+
+const SMALL_CRATE: &str = r#"
+use tiepoint::{AlignOptions, Device, Engine, Image};
+
+fn main() -> tiepoint::Result<()> {
+    let (a, b) = (Image::open("a.jpg")?, Image::open("b.jpg")?);
+    let alignment = Engine::new(Device::Auto)?.align(&a, &b, &AlignOptions::default())?;
+    println!("inliers {}", alignment.inliers().len());
+    Ok(())
+}
+"#;
+
+const SMALL_SCRIPT: &str = "import tiepoint; print('inliers', len(tiepoint.align('a.jpg', 'b.jpg').points_a))";
+
+struct Outside {
+    folder: tempfile::TempDir,
+    target: PathBuf,
+}
+
+pub fn run() -> Result<()> {
+    let target = absolute(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))?;
+    let (python, outside) = (Python::set_up()?, Outside::new(target.clone())?);
+    let dist = target.join("dist");
+    _ = fs::remove_dir_all(&dist);
+    // With --sdist the wheel is built from the sdist, which proves that complete.
+    let mut maturin = python.program("maturin");
+    maturin
+        .args(["build", "--release", "--sdist", "--strip", "--out"])
+        .arg(&dist)
+        .env("CARGO_TARGET_DIR", &target)
+        .run()?;
+    let wheel = check_wheel(&dist)?;
+    outside.try_wheel(&wheel)?;
+
+    let repository = format!("file://{}", absolute(".")?.display());
+    let commit = Command::new("git").args(["rev-parse", "HEAD"]).read()?.trim().to_owned();
+    let from_git = outside.environment("from-git", format!("git+{repository}@{commit}"))?;
+    outside.align_with(&from_git.join("tiepoint"))?;
+    outside.enter(cargo("install --locked --root installed --git").args([&repository, "--rev", &commit])).run()?;
+    outside.align_with(&outside.folder.path().join("installed/bin/tiepoint"))?;
+    outside.try_library(&repository, &commit)?;
+
+    // This only has to show that the packaged files compile.
+    let mut package = cargo("package --package tiepoint --package tiepoint-cli");
+    package.env("CARGO_PROFILE_DEV_OPT_LEVEL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false").run()?;
+    println!("All packages work. They are in {} and {}.", dist.display(), target.join("package").display());
+    Ok(())
+}
+
+/// The wheel in `dist`, if its tags and size are right and an sdist lies beside it.
+fn check_wheel(dist: &Path) -> Result<PathBuf> {
+    let files = fs::read_dir(dist)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let find =
+        |end| files.iter().find(|file| file.to_string_lossy().ends_with(end)).context(format!("no {end} was built"));
+    let (wheel, _) = (find(".whl")?, find(".tar.gz")?);
+    let (name, bytes) = (wheel.file_name().unwrap_or_default().to_string_lossy(), fs::metadata(wheel)?.len());
+    ensure!(
+        name.contains("-abi3-") && (name.contains("manylinux") || !cfg!(target_os = "linux")),
+        "wrong tags: {name}"
+    );
+    ensure!(bytes < LARGEST_WHEEL, "{name} has {bytes} bytes");
+    println!("{name}: {:.1} MB", bytes as f64 / 1e6);
+    Ok(wheel.clone())
+}
+
+impl Outside {
+    fn new(target: PathBuf) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        for photo in ["a.jpg", "b.jpg"] {
+            fs::copy(Path::new("samples").join(photo), folder.path().join(photo))?;
+        }
+        Ok(Self { folder, target })
+    }
+
+    fn enter<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.current_dir(&self.folder).env_remove("PYTHONPATH").env("CARGO_TARGET_DIR", &self.target)
+    }
+
+    /// The folder of programs of a new Python environment that holds `package`.
+    fn environment(&self, name: &str, package: impl AsRef<std::ffi::OsStr>) -> Result<PathBuf> {
+        let (python, programs) = if cfg!(windows) { ("python", "Scripts") } else { ("python3", "bin") };
+        self.enter(Command::new(python).args(["-m", "venv", name])).run()?;
+        let programs = self.folder.path().join(name).join(programs);
+        self.enter(Command::new(programs.join("pip")).args(["install", "--quiet"]).arg(package)).run()?;
+        Ok(programs)
+    }
+
+    fn try_wheel(&self, wheel: &Path) -> Result<()> {
+        let programs = self.environment("from-wheel", wheel)?;
+        let (pip, python) = (|| Command::new(programs.join("pip")), || Command::new(programs.join("python")));
+        let installed = self.enter(pip().arg("freeze")).read()?;
+        let is_expected = |line: &str| line.starts_with("numpy=") || line.starts_with("tiepoint");
+        ensure!(installed.lines().all(is_expected), "the wheel needs more than NumPy:\n{installed}");
+        self.align_with(&programs.join("tiepoint"))?;
+        self.expect_inliers(python().args(["-c", SMALL_SCRIPT]))?;
+
+        let requirements = fs::read_to_string("xtask/requirements.txt")?;
+        let peers = requirements.lines().filter(|line| line.starts_with("opencv") || line.starts_with("pycolmap"));
+        self.enter(pip().args(["install", "--quiet"]).args(peers)).run()?;
+        // Libraries that bundle their own zlib can break each other's PNG files, depending on which loads first.
+        let png = "tiepoint.write_image('a.png', 'a.jpg'); assert (cv2.imread('a.png')[..., ::-1] == tiepoint.read_image('a.png')).all()";
+        let names = ["tiepoint", "cv2", "pycolmap"];
+        for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+            let imports = order.map(|index| names[index]).join(", ");
+            self.expect_inliers(python().args(["-c", &format!("import {imports}; {png}; {SMALL_SCRIPT}")]))?;
+        }
+        Ok(())
+    }
+
+    fn try_library(&self, repository: &str, commit: &str) -> Result<()> {
+        let root = self.folder.path().join("user");
+        let dependency = format!("tiepoint = {{ git = {repository:?}, rev = {commit:?} }}");
+        fs::create_dir_all(root.join("src"))?;
+        fs::write(root.join("src/main.rs"), SMALL_CRATE)?;
+        let manifest = format!("[package]\nname = \"user\"\nedition = \"2024\"\n[dependencies]\n{dependency}\n");
+        fs::write(root.join("Cargo.toml"), manifest)?;
+        // The same versions as ours are compiled already.
+        fs::copy("Cargo.lock", root.join("Cargo.lock"))?;
+        self.expect_inliers(&mut cargo("run --release --manifest-path user/Cargo.toml"))
+    }
+
+    fn align_with(&self, program: &Path) -> Result<()> {
+        self.expect_inliers(Command::new(program).args(["align", "a.jpg", "b.jpg"]))
+    }
+
+    fn expect_inliers(&self, command: &mut Command) -> Result<()> {
+        let output = self.enter(command).read()?;
+        let count =
+            output.split_whitespace().skip_while(|&word| word != "inliers").nth(1).and_then(|count| count.parse().ok());
+        ensure!(count > Some(FEWEST_INLIERS), "{command:?} did not align the samples:\n{output}");
+        println!("{} aligned the samples", command.get_program().display());
+        Ok(())
+    }
+}

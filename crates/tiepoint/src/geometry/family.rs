@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use nalgebra::SMatrix;
 
 use super::Transform;
-use super::matrix::{Entries, Matrix, cofactors, homogeneous, project, to_entries};
+use super::matrix::{Entries, Matrix, cofactors, to_entries};
 
 pub(crate) type Square = SMatrix<f64, 9, 9>;
 
@@ -100,14 +100,15 @@ impl Family {
     }
 
     /// The squared forward transfer error, or Sampson distance, of one pair. It may be NaN.
-    #[inline]
+    #[inline(always)]
     pub fn squared_error(self, model: &Matrix, [x, y, u, v]: [f64; 4]) -> f64 {
+        let [[m0, m3, m6], [m1, m4, m7], [m2, m5, m8]] = model.data.0;
+        let (a, b, c) = (m0 * x + m1 * y + m2, m3 * x + m4 * y + m5, m6 * x + m7 * y + m8);
         if self.is_planar() {
-            let mapped = project(model, [x, y]);
-            return (mapped[0] - u).powi(2) + (mapped[1] - v).powi(2);
+            return ((a - u * c).powi(2) + (b - v * c).powi(2)) / (c * c);
         }
-        let (line, back) = (model * homogeneous([x, y]), model.tr_mul(&homogeneous([u, v])));
-        line.dot(&homogeneous([u, v])).powi(2) / (line.xy().norm_squared() + back.xy().norm_squared())
+        let (d, e) = (m0 * u + m3 * v + m6, m1 * u + m4 * v + m7);
+        (a * u + b * v + c).powi(2) / (a * a + b * b + d * d + e * e)
     }
 }
 

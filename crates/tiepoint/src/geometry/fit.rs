@@ -5,10 +5,10 @@ use super::hypotheses::Hypotheses;
 use super::matrix::{Matrix, to_rows};
 use super::parallax::{Plane, dominant_plane};
 use super::polish::polish;
-use super::problem::Problem;
+use super::problem::{Problem, rows_within};
 use super::refusal::Evidence;
 use super::score::{median_rank, support_of};
-use super::search::{Candidate, Finalists, least_median, most_support};
+use super::search::{Candidate, Finalists, PLENTY, least_median, most_support};
 use super::{Estimator, Family, Model, PointPairs, RobustOptions, Transform};
 use crate::{Engine, Error, Options, Result};
 
@@ -63,7 +63,7 @@ impl Engine {
             (Finalists(vec![Candidate { model, support: support_of(&problem, &model) }]), trials)
         };
         let plane = self.plane_of(&problem, &finalists.0.first().ok_or_else(degenerate)?.model, options)?;
-        let model = match &plane {
+        let model = match plane.as_ref().filter(|plane| plane.may_mislead) {
             Some(plane) => {
                 let balanced = plane.balance(&problem);
                 finalists.0.iter_mut().for_each(|known| known.support = support_of(&balanced, &known.model));
@@ -110,7 +110,8 @@ impl Engine {
 }
 
 fn most_likely(problem: &Problem, finalists: &Finalists) -> Matrix {
-    let polished: Vec<_> = finalists.0.iter().map(|candidate| polish(problem, &candidate.model)).collect();
+    let count = if finalists.best_support() > PLENTY { 1 } else { finalists.0.len() };
+    let polished: Vec<_> = finalists.0[..count].iter().map(|candidate| polish(problem, &candidate.model)).collect();
     if let [only] = &polished[..] {
         return only.model;
     }
@@ -136,8 +137,8 @@ fn conclude(
     iterations: u32,
 ) -> Result<Model> {
     let errors = problem.squared_errors(model);
-    let rows: Vec<usize> = (0..errors.len()).filter(|&row| errors[row] <= problem.threshold.powi(2)).collect();
-    let evidence = Evidence::new(problem, model, problem.threshold, &rows);
+    let rows = rows_within(&errors, problem.threshold);
+    let evidence = Evidence::new(problem, model, &errors, &rows);
     if options.refuse {
         evidence.check(plane)?;
     }
@@ -147,14 +148,17 @@ fn conclude(
     }
     let threshold = if options.method == Estimator::LeastSquares { f64::INFINITY } else { problem.threshold };
     let inliers: Vec<bool> = errors.iter().map(|&error| error <= threshold * threshold).collect();
-    let kept = errors.iter().zip(&inliers).filter(|(_, inlier)| **inlier);
-    let (sum, count) = kept.fold((0.0, 0.0f64), |(sum, count), (error, _)| (sum + error, count + 1.0));
+    let (sum, count): (f64, _) = if threshold.is_finite() {
+        (rows.iter().map(|&row| errors[row]).sum(), rows.len())
+    } else {
+        (errors.iter().sum(), errors.len())
+    };
     let pixel = problem.frames[1].spread;
     Ok(Model {
         matrix: to_rows(&matrix),
         inliers,
         independent_inliers: evidence.independent.len(),
-        residual: (sum / count.max(1.0)).sqrt() * pixel,
+        residual: (sum / count.max(1) as f64).sqrt() * pixel,
         threshold: threshold * pixel,
         iterations,
         plane_share: plane.map_or(0.0, |plane| plane.share_of(&rows)),

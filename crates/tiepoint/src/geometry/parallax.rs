@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 
 use super::hypotheses::{Hypotheses, Ranked};
 use super::matrix::{Matrix, homogeneous};
-use super::problem::Problem;
+use super::problem::{Problem, rows_within};
 use super::score::{narrow, reach, support, support_of};
 use super::search::{Finalists, most_support, trials_needed};
 use super::{Family, Placement};
@@ -17,18 +17,20 @@ use crate::{Engine, Result, RobustOptions};
 /// some more for its second dimension.
 const TRANSFER: f64 = 2.0;
 /// Enough to hold the five parameters of F that a plane determines.
-const PLANE_VOTES: f64 = 24.0;
+const PLANE_VOTES: f32 = 24.0;
 
 pub(super) struct Plane {
     homography: Matrix,
-    /// The rows, among all pairs, that lie clearly off it.
-    pub off: Vec<usize>,
+    /// For each pair, whether it lies clearly off the plane.
+    pub is_off: Vec<bool>,
+    /// Whether the first model has so few inliers off the plane that its epipole may be wrong.
+    pub may_mislead: bool,
 }
 
 /// The plane that holds about half of the inliers of `model` or more, if there is one.
 pub(super) fn dominant_plane(engine: &Engine, problem: &Problem, model: &Matrix, seed: u64) -> Result<Option<Plane>> {
-    let inliers = problem.inlier_rows(model, problem.threshold);
-    let sample: Vec<usize> = inliers.iter().copied().step_by(inliers.len() / 512 + 1).collect();
+    let inliers = rows_within(&problem.squared_errors(model), problem.threshold);
+    let sample: Vec<usize> = inliers.iter().copied().step_by(inliers.len() / 192 + 1).collect();
     if sample.len() < 7 {
         return Ok(None);
     }
@@ -39,14 +41,17 @@ pub(super) fn dominant_plane(engine: &Engine, problem: &Problem, model: &Matrix,
         return Ok(None);
     };
     let limit = (1.5 * part.threshold).powi(2);
-    let is_off = |&row: &usize| Family::HOMOGRAPHY.squared_error(&best.model, problem.pairs[row]) > limit;
-    Ok(Some(Plane { homography: best.model, off: (0..problem.len()).filter(is_off).collect() }))
+    let is_off: Vec<bool> =
+        problem.pairs.iter().map(|&pair| Family::HOMOGRAPHY.squared_error(&best.model, pair) > limit).collect();
+    let (agreeing, off) =
+        (inliers.iter().filter(|&&row| is_off[row]).count(), is_off.iter().filter(|&&off| off).count());
+    Ok(Some(Plane { homography: best.model, is_off, may_mislead: agreeing < 100 || 2 * agreeing < off }))
 }
 
 impl Plane {
-    /// The share of the ordered `rows` that are not clearly off the plane.
+    /// The share of `rows` that are not clearly off the plane.
     pub fn share_of(&self, rows: &[usize]) -> f64 {
-        1.0 - self.off.iter().filter(|row| rows.binary_search(row).is_ok()).count() as f64 / rows.len().max(1) as f64
+        rows.iter().filter(|&&row| !self.is_off[row]).count() as f64 / rows.len().max(1) as f64
     }
 
     /// The problem with the plane's votes cut down to those of a few dozen pairs.
@@ -54,20 +59,19 @@ impl Plane {
     /// Its pairs say nothing of the epipole, yet in their numbers a slight direction in their noise would outvote the
     /// pairs that do.
     pub fn balance(&self, problem: &Problem) -> Problem {
-        let on_plane = problem.total_votes - self.off.iter().map(|&row| f64::from(problem.votes[row])).sum::<f64>();
-        let share = (PLANE_VOTES / on_plane).min(1.0) as f32;
-        let mut votes: Vec<f32> = problem.votes.iter().map(|vote| vote * share).collect();
-        self.off.iter().for_each(|&row| votes[row] = problem.votes[row]);
-        problem.with_votes(votes)
+        let votes = || problem.votes.iter().zip(&self.is_off);
+        let share = (PLANE_VOTES / votes().filter(|(_, off)| !**off).map(|(vote, _)| vote).sum::<f32>()).min(1.0);
+        problem.with_votes(votes().map(|(&vote, &off)| if off { vote } else { vote * share }).collect())
     }
 
     /// Enters the matrices that the pairs off the plane support best.
     pub fn search_epipole(&self, problem: &Problem, finalists: &mut Finalists, options: &RobustOptions) {
         const LEADERS: usize = 4;
-        if self.off.len() < 2 {
+        let off: Vec<usize> = (0..problem.len()).filter(|&row| self.is_off[row]).collect();
+        if off.len() < 2 {
             return;
         }
-        let part = problem.part(Family::Fundamental, problem.threshold, &self.off);
+        let part = problem.part(Family::Fundamental, problem.threshold, &off);
         let line = |&[x, y, u, v]: &[f64; 4]| (self.homography * homogeneous([x, y])).cross(&homogeneous([u, v]));
         let lines: Vec<_> = part.pairs.iter().map(line).collect();
         let (mut random, reach) = (fastrand::Rng::with_seed(options.seed), reach(&part) as f32);

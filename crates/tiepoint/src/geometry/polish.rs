@@ -2,6 +2,9 @@
 //!
 //! The noise level is estimated with the model. So a threshold far above the noise does not let near misses in, and
 //! one below it does not cut the inliers' distribution short, which would bias the fit towards where it began.
+//!
+//! In a scene with depth, a homography's "noise" is parallax, and the fit would drift to a compromise that suits no
+//! plane. That shows as a loss of support, and then the fit stays with the consensus.
 
 use std::f64::consts::PI;
 
@@ -9,9 +12,15 @@ use super::descent::{Loss, sums};
 
 use super::matrix::Matrix;
 use super::problem::Problem;
+use super::score::{reach, support_of};
 
 const MOST_STEPS: usize = 30;
+/// In units of the square root of the support.
+const OVERRATING: f32 = 2.0;
+/// The support of the sample that the fit settles on.
+const ENOUGH: f32 = 400.0;
 
+#[derive(Clone, Copy)]
 pub(super) struct Polished {
     pub model: Matrix,
     width: f64,
@@ -27,26 +36,43 @@ fn densities(problem: &Problem, width: f64, inliers: f64) -> (f64, f64) {
 }
 
 pub(super) fn polish(problem: &Problem, start: &Matrix) -> Polished {
-    let (family, threshold) = (problem.family, problem.threshold);
+    let (family, threshold, support) = (problem.family, problem.threshold, support_of(problem, start));
+    // Picking the best of many models overrates its support by a few standard deviations, and no more.
+    let least_support = support - OVERRATING * support.sqrt();
     let (narrowest, widest) = (threshold * 1e-3, threshold * 2.0);
-    let first = sums(problem, &problem.precise, start, Loss::Truncated { radius: 2.0 * threshold });
+    // The fit settles on a sample of the pairs, and only its last steps read them all.
+    let (mut blocks, mut share) = problem.sample(support, ENOUGH);
+    let first = sums(problem, blocks, start, Loss::Truncated { radius: reach(problem) });
     let typical = (first.squared_error / first.inliers.max(1e-9)).sqrt();
-    let mut fit = Polished { model: *start, width: typical.max(narrowest).min(widest), inliers: first.inliers };
+    let begin = Polished { model: *start, width: typical.max(narrowest).min(widest), inliers: first.inliers / share };
+    let mut fit = begin;
     for _ in 0..MOST_STEPS {
         let (peak, outliers) = densities(problem, fit.width, fit.inliers);
-        let loss = Loss::Student { width: fit.width, floor: outliers / peak };
-        let sums = sums(problem, &problem.precise, &fit.model, loss);
+        let sums = sums(problem, blocks, &fit.model, Loss::Student { width: fit.width, floor: outliers / peak });
         let Some(model) = sums.step(family, &fit.model) else { break };
+        if support_of(problem, &model) < least_support {
+            return Polished { model: consensus(problem, start), ..begin };
+        }
         // With ν = 4 − d degrees of freedom in d dimensions, width² = ν σ² and σ² = (4/ν) Σ γ q e² / (d Σ γ).
         let redundancy = (family.equations() as f64 * sums.inliers - family.freedom() as f64).max(0.5);
         let width = (4.0 * sums.squared_error / redundancy).sqrt().max(narrowest).min(widest);
-        let settled = (model - fit.model).norm() < 5e-3 * width && (width / fit.width - 1.0).abs() < 0.03;
-        fit = Polished { model, width, inliers: sums.inliers };
-        if settled {
+        let settled = (model - fit.model).norm() < 1e-2 * width && (width / fit.width - 1.0).abs() < 0.03;
+        fit = Polished { model, width, inliers: sums.inliers / share };
+        if settled && blocks.len() == problem.precise.len() {
             break;
+        } else if settled {
+            (blocks, share) = (&problem.precise, 1.0);
         }
     }
     fit
+}
+
+/// The peak of the support near `start`.
+fn consensus(problem: &Problem, start: &Matrix) -> Matrix {
+    let loss = Loss::Truncated { radius: reach(problem) };
+    (0..4).fold(*start, |model, _| {
+        sums(problem, &problem.precise, &model, loss).step(problem.family, &model).unwrap_or(model)
+    })
 }
 
 impl Polished {

@@ -1,6 +1,6 @@
 //! Pairs of points in the form that the loop reads: normalised, weighted, shuffled and in blocks.
 
-use fearless_simd::Level;
+use fearless_simd::{Level, dispatch};
 
 use super::matrix::{Matrix, scaling, with_unit_corner};
 use super::{Family, PointPairs};
@@ -125,15 +125,25 @@ impl Problem {
         self.pairs.len()
     }
 
-    /// The squared error of each pair in the caller's order; infinite where it has none.
-    pub fn squared_errors(&self, model: &Matrix) -> Vec<f64> {
-        self.pairs.iter().map(|&pair| self.family.squared_error(model, pair).min(f64::INFINITY)).collect()
+    /// The leading blocks in which a model with this `support` has about `enough` of it, and their share of all.
+    pub fn sample(&self, support: f32, enough: f32) -> (&[Block<f64, 8>], f64) {
+        let all = self.precise.len();
+        let count = ((all as f32 * enough / support.max(1.0)).ceil() as usize).min(all);
+        (&self.precise[..count], count as f64 / all as f64)
     }
 
-    /// The rows within `threshold` of the model.
-    pub fn inlier_rows(&self, model: &Matrix, threshold: f64) -> Vec<usize> {
-        let within = |&row: &usize| self.family.squared_error(model, self.pairs[row]) <= threshold * threshold;
-        (0..self.len()).filter(within).collect()
+    /// The squared error of each pair in the caller's order; infinite where it has none.
+    pub fn squared_errors(&self, model: &Matrix) -> Vec<f64> {
+        let mut errors = vec![0.0; self.len()];
+        dispatch!(self.simd, _ => {
+            let rows = errors.iter_mut().zip(&self.pairs);
+            if self.family.is_planar() {
+                rows.for_each(|(error, &pair)| *error = Family::HOMOGRAPHY.squared_error(model, pair).min(f64::INFINITY));
+            } else {
+                rows.for_each(|(error, &pair)| *error = Family::Fundamental.squared_error(model, pair).min(f64::INFINITY));
+            }
+        });
+        errors
     }
 
     /// The density, near zero, of the error of a pair drawn at random from the images.
@@ -168,6 +178,18 @@ impl Problem {
     }
 }
 
+/// The rows whose squared error is within `threshold`.
+pub(super) fn rows_within(squared_errors: &[f64], threshold: f64) -> Vec<usize> {
+    let (mut rows, mut count) = (vec![0; squared_errors.len() + 1], 0);
+    // Without a branch, which would be as hard to predict as the inliers are.
+    for (row, &error) in squared_errors.iter().enumerate() {
+        rows[count] = row;
+        count += usize::from(error <= threshold * threshold);
+    }
+    rows.truncate(count);
+    rows
+}
+
 /// `0..count` in steps near `count / φ`, which spreads every leading part evenly.
 pub(super) fn scattered(count: usize) -> impl Iterator<Item = usize> {
     let coprime = |step: &usize| {
@@ -184,13 +206,13 @@ pub(super) fn scattered(count: usize) -> impl Iterator<Item = usize> {
 
 /// Counts the points in each cell of an endless grid.
 pub(super) struct Cells {
-    slots: Vec<(u64, u32)>,
+    slots: Vec<(u32, u32)>,
 }
 
 impl Cells {
     /// Room for `count` occupied cells.
     pub fn new(count: usize) -> Self {
-        Self { slots: vec![(0, 0); (2 * count + 2).next_power_of_two()] }
+        Self { slots: vec![(0, 0); (3 * count + 2).next_power_of_two()] }
     }
 
     /// The slot of the cell that holds a point, given in cells.
@@ -200,7 +222,7 @@ impl Cells {
         let round = |value: f64| (value + 6_755_399_441_055_744.0).to_bits();
         let key = (round(x).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ round(y)).wrapping_mul(0xd1b5_4a32_d192_ed03);
         let mask = self.slots.len() - 1;
-        let mut slot = (key >> 32) as usize & mask;
+        let (mut slot, key) = (key.rotate_left(24) as usize & mask, (key >> 16) as u32);
         while self.slots[slot].1 > 0 && self.slots[slot].0 != key {
             slot = (slot + 1) & mask;
         }

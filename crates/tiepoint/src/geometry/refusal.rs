@@ -16,24 +16,35 @@ pub(super) struct Evidence<'a> {
     problem: &'a Problem,
     model: &'a Matrix,
     threshold: f64,
+    /// The largest error of an inlier.
+    worst: f64,
     inliers: &'a [usize],
     /// The inliers that share a cell with no earlier one, in either image.
     pub independent: Vec<usize>,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(problem: &'a Problem, model: &'a Matrix, threshold: f64, inliers: &'a [usize]) -> Self {
+    pub fn new(problem: &'a Problem, model: &'a Matrix, squared_errors: &[f64], inliers: &'a [usize]) -> Self {
+        let (threshold, worst) =
+            (problem.threshold, inliers.iter().map(|&row| squared_errors[row]).fold(1e-18, f64::max).sqrt());
         // Neighbours within two thresholds are right or wrong together.
-        let cell = (2.0 * threshold).clamp(1e-9, 0.1);
+        let cells_a_unit = 1.0 / (2.0 * threshold).clamp(1e-9, 0.1);
         let mut cells = [Cells::new(inliers.len()), Cells::new(inliers.len())];
         let is_new = |&row: &usize| {
-            let [x, y, u, v] = problem.pairs[row].map(|value| value / cell);
+            let [x, y, u, v] = problem.pairs[row].map(|value| value * cells_a_unit);
             let slots = [cells[0].find(x, y), cells[1].find(u, v)];
             let is_new = (0..2).all(|side| *cells[side].count(slots[side]) == 0);
             (0..2).for_each(|side| *cells[side].count(slots[side]) += u32::from(is_new));
             is_new
         };
-        Self { problem, model, threshold, inliers, independent: inliers.iter().copied().filter(is_new).collect() }
+        Self {
+            problem,
+            model,
+            threshold,
+            worst,
+            inliers,
+            independent: inliers.iter().copied().filter(is_new).collect(),
+        }
     }
 
     /// Gives the reason to refuse, if there is one.
@@ -73,7 +84,7 @@ impl<'a> Evidence<'a> {
                 ));
             }
         }
-        if plane.is_some_and(|plane| !determines(&|row| plane.off.binary_search(&row).is_ok(), 2)) {
+        if plane.is_some_and(|plane| !determines(&|row| plane.is_off[row], 2)) {
             let cause = "the scene is a plane or the camera only turned";
             return refuse(format!(
                 "one homography explains the inliers: {cause}, which leaves {} undetermined",
@@ -88,11 +99,11 @@ impl<'a> Evidence<'a> {
     fn chance(&self) -> f64 {
         let Problem { family, pairs, votes, .. } = self.problem;
         // Pairs that agree far more closely than was asked are that much less likely to do so by chance.
-        let worst = self.inliers.iter().map(|&row| family.squared_error(self.model, pairs[row])).fold(1e-18, f64::max);
-        let tolerance = self.threshold.min(10.0 * worst.sqrt());
+
+        let tolerance = self.threshold.min(10.0 * self.worst);
         let extent = if family.is_planar() { PI * tolerance * tolerance } else { 2.0 * tolerance };
         let by_area = (extent * self.problem.chance_density()).min(1.0);
-        if self.independent.len() > 200 && self.independent.len() > pairs.len() / 8 {
+        if self.independent.len() > 200 && self.independent.len() > pairs.len() / 16 {
             return by_area;
         }
         let mut random = fastrand::Rng::with_seed(0);

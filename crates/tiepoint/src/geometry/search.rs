@@ -17,6 +17,8 @@ const LEADER_SHARE: f32 = 0.7;
 /// This many optimised models go on to the final fit, if they reach this share of the best support.
 const FINALISTS: usize = 3;
 const FINALIST_SHARE: f32 = 0.85;
+/// With this much support, a model is settled enough that more pairs, leaders or finalists add only time.
+pub(super) const PLENTY: f32 = 160.0;
 /// Fewer trials save microseconds.
 const FEWEST_TRIALS: u32 = 128;
 
@@ -55,11 +57,7 @@ impl Finalists {
 
 /// Reweighted least squares with a shrinking radius, which first gathers the inliers that a noisy sample misses.
 fn optimise(problem: &Problem, start: Candidate) -> Candidate {
-    /// More inliers than this add time and no reach.
-    const ENOUGH: f32 = 256.0;
-    let share = (ENOUGH / start.support.max(1.0)).min(1.0);
-    let blocks =
-        &problem.precise[..((problem.precise.len() as f32 * share).ceil() as usize).min(problem.precise.len())];
+    let (blocks, _) = problem.sample(start.support, PLENTY);
     let mut model = start.model;
     for widening in [3.0, 2.1, 1.5, 1.0, 1.0, 1.0] {
         let loss = Loss::Truncated { radius: reach(problem) * widening };
@@ -99,10 +97,10 @@ pub(super) fn most_support(
 
         let leaders = hypotheses.leaders(problem, round, Criterion::Support, LEADER_SHARE * record, LEADERS)?;
         record = leaders.first().map_or(record, |leader| leader.merit.max(record));
-        leaders
-            .iter()
-            .filter(|leader| leader.merit >= LEADER_SHARE * record)
-            .for_each(|leader| finalists.enter(problem, leader));
+        let (count, share) = if record > PLENTY { (2, 0.9) } else { (LEADERS, LEADER_SHARE) };
+        for leader in leaders.iter().take(count).filter(|leader| leader.merit >= share * record) {
+            finalists.enter(problem, leader);
+        }
         // The support is below the count of inliers by about as much as noise spoils samples of inliers.
         let share = f64::from(finalists.best_support()) / problem.total_votes;
         let trials = trials_needed(share, problem.family.sample_size(), options.confidence);

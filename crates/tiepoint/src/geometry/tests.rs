@@ -286,6 +286,12 @@ fn the_larger_of_two_planes_wins_undisturbed() {
 }
 
 #[test]
+fn in_a_scene_with_depth_the_homography_stays_on_its_plane() {
+    let found = homography(&Scene::new(14).in_space(800, 0.0, 0.3).in_space(2400, 0.8, 0.3)).unwrap();
+    assert!(found.inliers()[..800].iter().all(|&inlier| inlier));
+}
+
+#[test]
 fn a_gauss_newton_step_cuts_the_distance_to_an_exact_fit_quadratically() {
     let cases = [
         (Family::HOMOGRAPHY, Scene::new(11).mapped(&PERSPECTIVE, 40, 0.0)),

@@ -92,7 +92,9 @@ def timed_run(scratch: Path, device: str, options: Row) -> Row:
     def note(stage: str, done: int, total: int) -> None:
         ends[stage] = time.perf_counter()
 
-    summary = tiepoint.colmap(scratch / "photos", database, pairing="exhaustive", device=device, progress=note, **options)
+    summary = tiepoint.colmap(
+        scratch / "photos", database, pairing="exhaustive", device=device, progress=note, **options
+    )
     seconds = time.perf_counter() - ends["extraction"]
     with closing(sqlite3.connect(database)) as connection:
         features = connection.execute("SELECT avg(rows) FROM keypoints").fetchone()[0]

@@ -90,7 +90,10 @@ def photograph(image: Array, matrix: Array, size: tuple[int, int], noise: float,
 
 def refinement(image: Array, device: str) -> Row:
     height, width = image.shape
-    a, b = photograph(image, np.eye(3), (width, height), 2, 0), photograph(0.8 * image + 20, TRUTH, (width, height), 2, 1)
+    a, b = (
+        photograph(image, np.eye(3), (width, height), 2, 0),
+        photograph(0.8 * image + 20, TRUTH, (width, height), 2, 1),
+    )
     found = {refine: tiepoint.align(a, b, refine=refine, device=device).matrix for refine in (False, True)}
     return {"error": gap(found[False], TRUTH, width, height), "refined_error": gap(found[True], TRUTH, width, height)}
 

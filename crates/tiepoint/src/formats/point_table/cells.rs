@@ -49,11 +49,23 @@ fn rows(text: &str, delimiter: char) -> impl Iterator<Item = Row<'_>> {
     let lines = text.trim_end_matches('\x1a').lines().flat_map(|line| line.trim_end_matches('\r').split('\r'));
     lines.zip(1..).filter_map(move |(line, number)| {
         let line = line.trim_start_matches('\u{feff}');
-        let comment = ["#", "//", "%"].iter().find_map(|mark| line.trim_start().strip_prefix(mark));
+        // A spreadsheet that took a row for one cell puts it in quotes.
+        let quoted = line.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        let line = quoted.filter(|inside| !inside.contains('"')).unwrap_or(line);
+        let comment = ["#", "//", "%", "```"].iter().find_map(|mark| line.trim_start().strip_prefix(mark));
+        let comment = comment.filter(|rest| !is_spreadsheet_error(rest));
         let cells = cells(comment.unwrap_or(line), delimiter);
         let is_rule = cells.iter().all(|cell| cell.chars().all(|character| "-=:+_".contains(character)));
         (!is_rule).then_some(Row { line: number, cells, is_comment: comment.is_some() })
     })
+}
+
+/// Whether the text after a `#` is the rest of `#N/A`, `#DIV/0!`, `#NAME?` or the like: a damaged cell, not a comment.
+fn is_spreadsheet_error(text: &str) -> bool {
+    let mut words = text.split([' ', '\t', ',', ';']);
+    let word = words.next().unwrap_or_default();
+    let is_code = matches!(word, "N/A" | "NV") || word.ends_with(['!', '?']) && !word.contains(char::is_lowercase);
+    is_code && words.any(is_number)
 }
 
 fn cells(line: &str, delimiter: char) -> Vec<&str> {

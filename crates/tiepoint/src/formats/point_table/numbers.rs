@@ -14,7 +14,8 @@ fn value(cell: &str, mark: char) -> Option<f64> {
         cell.strip_prefix(['-', '−']).map_or(("", cell.strip_prefix('+').unwrap_or(cell)), |rest| ("-", rest));
     let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, "0"));
     let other = if mark == '.' { ',' } else { '.' };
-    let groups: Vec<&str> = whole.split(|character| character == other || GROUPERS.contains(&character)).collect();
+    let groups: Vec<&str> =
+        whole.split(whole.chars().find(|character| GROUPERS.contains(character)).unwrap_or(other)).collect();
     let well_formed = groups.len() == 1
         || (1..=3).contains(&groups[0].len())
             && !groups[0].starts_with('0')

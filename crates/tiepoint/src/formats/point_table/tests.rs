@@ -24,6 +24,7 @@ fn every_way_of_saving_one_table_reads_the_same() {
         "x1 [px] y1 [px] x2 [px] y2 [px]\n1.5 1234.25 3 4\nx1 [px] y1 [px] x2 [px] y2 [px]\n-5 6 7 0.125",
         "2\ngate 1.5 1234.25 3 4\nwell -5 6 7 0.125",
         "(1.5, 1234.25) (3, 4)\n(-5, 6) (7, 0.125)",
+        "```\n\"1.5 1234.25 3 4\"\n\"-5 6 7 0.125\"\n```",
         "0,1,2,3\n1.5,1234.25,3,4\n-5,6,7,0.125",
         "| x1 | y1 | x2 | y2 |\n|---|---|---|---|\n| 1.5 | 1234.25 | 3 | 4 |\n| -5 | 6 | 7 | 0.125 |",
     ];
@@ -47,6 +48,7 @@ fn a_damaged_or_ambiguous_table_is_refused_with_its_line() {
         (format!("1 2 x 4\n{good}"), "line 1: \"x\" is not a number"),
         (format!("{good}\n1 nan 3 4"), "line 4: nan is not finite"),
         (format!("{good}1 2 3 4 5"), "line 3: it has 5 cells"),
+        (format!("#DIV/0! 2 3 4\n{good}"), "line 1: \"#DIV/0!\" is not a number"),
         (format!("{good}the end"), "line 3: expected x1 y1 x2 y2"),
         ("1,2,3,4\n1,,3,4\n1,2,3,4".into(), "line 2: y1 is missing"),
         ("1,234\t2\t3\t4".into(), "line 1: 1,234 could be 1234 or 1.234"),

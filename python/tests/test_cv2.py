@@ -135,7 +135,8 @@ import sys
 sys.modules["cv2"] = None
 from tiepoint import cv2, read_image
 points, descriptors = cv2.SIFT_create(20, device="cpu").detectAndCompute(read_image({str(SAMPLES / "a.jpg")!r}), None)
-print(len(points), len(points[0].pt), cv2.BFMatcher(cv2.NORM_L2, device="cpu").match(descriptors, descriptors)[7].trainIdx)
+matches = cv2.BFMatcher(cv2.NORM_L2, device="cpu").match(descriptors, descriptors)
+print(len(points), len(points[0].pt), matches[7].trainIdx)
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split() == [
         b"20",

@@ -169,7 +169,8 @@ def test_the_command_writes_what_it_is_asked_for(tmp_path):
     tiepoint.write_image(tmp_path / "a.png", a)
     tiepoint.write_image(tmp_path / "b.png", b)
     tiepoint.write_flow(tmp_path / "true.flo", truth)
-    line = "flow a.png b.png --device cpu --json --truth true.flo -o f.npy --picture p.png --confidence c.png --warped w.png"
+    line = "flow a.png b.png --device cpu --json --truth true.flo -o f.npy --picture p.png"
+    line += " --confidence c.png --warped w.png"
     command = [sys.executable, "-m", "tiepoint", *line.split()]
     report = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
     error = np.linalg.norm(np.load(tmp_path / "f.npy") - truth, axis=2).mean()

@@ -169,7 +169,7 @@ def places(image, **options):
         np.asfortranarray(GREY),
         GREY[::-1].copy()[::-1],
         np.dstack([GREY] * 3),
-        np.dstack([GREY] * 3 + [np.full_like(GREY, 255)])[:, :, :],
+        np.dstack([GREY] * 3 + [np.full_like(GREY, 255)]),
         GREY[..., None],
         (GREY * np.uint16(257)).astype(">u2"),
         GREY.astype(np.int16) - 300,

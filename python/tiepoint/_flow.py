@@ -119,7 +119,7 @@ def flow(
 
 def _initial_flow(initial: NDArray[Any], height: int, width: int) -> _native.Flow:
     if initial.shape in ((3, 3), (2, 3)):
-        return _native.Flow.from_homography(width, height, [*initial.tolist(), [0, 0, 1]][:3])
+        return _native.Flow.from_homography(width, height, np.vstack([initial, (0, 0, 1)])[:3].tolist())
     return _to_native(initial)
 
 

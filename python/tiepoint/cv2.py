@@ -65,8 +65,8 @@ class SIFT:
         device: str = "auto",
     ) -> None:
         # OpenCV has an overload without the descriptor type.
-        if isinstance(descriptorType, bool):
-            descriptorType, enable_precise_upscale = CV_32F, descriptorType
+        if descriptorType is True or descriptorType is False:
+            descriptorType, enable_precise_upscale = int(CV_32F), bool(descriptorType)
         if descriptorType not in (CV_8U, CV_32F):
             raise error(f"descriptorType must be CV_32F or CV_8U, got {descriptorType}")
         self._type, self._offset = descriptorType, 0.0 if enable_precise_upscale else 0.25
@@ -117,7 +117,7 @@ class SIFT:
         return NORM_L2
 
     def _keypoints(self, features: Features) -> tuple[Any, ...]:
-        # OpenCV's `compute` picks its blur from `octave`, which packs o, l and d of scale = σ₀ 2^(o + (l + d) / levels).
+        # OpenCV's `compute` takes its blur from `octave`, which packs o, l and d of σ = σ₀ 2^(o + (l + d) / levels).
         levels = self._options["levels"]
         steps = np.log2(features.scale / self._options["sigma"]) * levels
         level = np.maximum(np.rint(steps), 1 - levels).astype(int)

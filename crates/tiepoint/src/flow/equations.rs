@@ -9,11 +9,11 @@ use super::plan::Robust;
 use super::plane::{LANES, MARGIN, Plane, Row, columns, store};
 
 /// Brightness counts this much beside the gradient, which a change of lighting disturbs less.
-const BRIGHTNESS_WEIGHT: f32 = 0.3;
+const BRIGHTNESS_WEIGHT: f32 = 0.15;
 /// Errors are divided by the local slope, which turns them into pixels (Zimmer, Bruhn and Weickert 2011). These are
 /// the squared slopes of brightness and of its gradient below which noise takes over.
 const FLAT_BRIGHTNESS: f32 = 0.015 * 0.015;
-const FLAT_GRADIENT: f32 = 0.008 * 0.008;
+const FLAT_GRADIENT: f32 = 0.006 * 0.006;
 /// The squared error, in pixels, at which the data penalties turn from quadratic to linear.
 const DATA_SOFTNESS: f32 = 0.1 * 0.1;
 /// A step in brightness of 1 over this halves the smoothness across it.

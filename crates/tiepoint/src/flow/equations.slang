@@ -2,7 +2,7 @@
 // into shared memory with a rim of two pixels, and never written out. Twin: equations.rs, which has the formulas.
 #include "common.slang"
 
-static const float BRIGHTNESS_WEIGHT = 0.3, FLAT_BRIGHTNESS = 0.015 * 0.015, FLAT_GRADIENT = 0.008 * 0.008;
+static const float BRIGHTNESS_WEIGHT = 0.15, FLAT_BRIGHTNESS = 0.015 * 0.015, FLAT_GRADIENT = 0.006 * 0.006;
 static const float DATA_SOFTNESS = 0.1 * 0.1, EDGE_SENSITIVITY = 10, EDGE_LEAK = 0.05, LEAST_DAMPING = 1e-4;
 static const int PITCH = 36, AREA = 36 * 20;
 

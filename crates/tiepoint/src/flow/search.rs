@@ -31,7 +31,7 @@ const LEAST_DIFFERENCE: f32 = 0.5;
 /// A new vector must cost less than this share of the old one, less a margin for noise. It must also cost less than
 /// this share of the patch's contrast, or a hidden patch would take whatever fits least badly.
 const IMPROVEMENT: f32 = 0.8;
-const NOISE: f32 = 0.0003;
+const NOISE: f32 = 0.0001;
 /// A cell whose cost is below this share of its contrast fits well, and keeps its vector.
 const GOOD_FIT: f32 = 0.25;
 /// The best of hundreds of vectors is often good by chance, so a scan's costs are raised, the more so the farther.

@@ -1,7 +1,7 @@
 // Matching. Each thread prices one vector, and a cell takes the cheapest; the first wins a tie. Twin: search.rs.
 #include "common.slang"
 
-static const float LEAST_DIFFERENCE = 0.5, IMPROVEMENT = 0.8, NOISE = 0.0003, GOOD_FIT = 0.25;
+static const float LEAST_DIFFERENCE = 0.5, IMPROVEMENT = 0.8, NOISE = 0.0001, GOOD_FIT = 0.25;
 static const float SCAN_HANDICAP = 1.3, SCAN_COST_A_PIXEL = 0.0002, SHIFT_COST_A_PIXEL = 0.003;
 static const float NEVER = 1e30;
 

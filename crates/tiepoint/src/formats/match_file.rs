@@ -95,7 +95,9 @@ fn read_csv(text: &str) -> Result<Matches, Cause> {
     );
     let (divider, columns, width) = header.ok_or("no line is a header with the columns index1 and index2")?;
     let (mut pairs, mut distances, mut ratios) = (Vec::new(), Vec::new(), Vec::new());
-    for (number, line) in lines.filter(|(_, line)| !line.starts_with('#')) {
+    // A spreadsheet's "#VALUE!" in the first column is no comment.
+    let is_comment = |line: &str| line.starts_with("# ") || (line.starts_with('#') && !line.contains(divider));
+    for (number, line) in lines.filter(|(_, line)| !is_comment(line)) {
         let cells: Vec<&str> = cells(line, divider).collect();
         if cells.iter().all(|cell| cell.is_empty()) {
             continue;

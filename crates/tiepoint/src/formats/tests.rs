@@ -88,6 +88,9 @@ fn matches_survive_both_formats_and_a_spreadsheet() {
     }
     let saved = "\u{feff}Matches\r\n\"Ratio\";index1;index2;distance\r\n0,5;0;2;12,5\r\n;;;\r\n0,75;1;0;0,1\r\n";
     assert_eq!(match_file::decode(saved.as_bytes()).unwrap(), matches);
+    assert!(
+        match_file::decode(b"index1,index2\n# one, two\n#VALUE!,1\n").unwrap_err().to_string().starts_with("line 3")
+    );
     let refusal = match_file::decode(b"index1,index2\n0,1\n2,-3\n").unwrap_err().to_string();
     assert_eq!(refusal, "line 3: \"-3\" is not a valid index2");
 }

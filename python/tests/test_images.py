@@ -121,9 +121,12 @@ def test_a_truncated_photo_is_an_error(read, progressive):
     for length in [*range(3, len(file) - 10, 23), *scans]:
         with pytest.raises(OSError, match="damaged or cut short"):
             read(file[:length])
-    with pytest.raises(OSError, match="damaged or cut short"):
-        read(file[:-200] + b"\xff\xd9")
     np.testing.assert_array_equal(read(file + b"a trailer"), read(file))
+
+
+def test_an_end_mark_does_not_hide_missing_rows(read):
+    with pytest.raises(OSError, match="damaged or cut short"):
+        read(encoded("RGB", "JPEG")[:-200] + b"\xff\xd9")
 
 
 def test_a_rare_coding_is_named(read):

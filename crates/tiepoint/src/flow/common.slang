@@ -48,11 +48,20 @@ float sample_cubic(StructuredBuffer<float> image, int2 size, float2 position) {
     return sum;
 }
 
-float sample_linear(StructuredBuffer<float> image, int2 size, float2 position) {
+struct LinearTaps {
+    int4 at;
+    float4 weights;
+}
+
+LinearTaps linear_taps(int2 size, float2 position) {
     float2 length = float2(size), folded = position - floor((position + 0.5) * (0.5 / length) + 0.5) * (2 * length);
     float2 inside = clamp(max(folded, -1 - folded), 0, length - 1), t = inside - floor(inside);
     int2 low = int2(inside), high = min(low + 1, size - 1);
-    float above = image[low.y * size.x + low.x] * (1 - t.x) + image[low.y * size.x + high.x] * t.x;
-    float below = image[high.y * size.x + low.x] * (1 - t.x) + image[high.y * size.x + high.x] * t.x;
-    return above * (1 - t.y) + below * t.y;
+    int4 at = int4(low.yy, high.yy) * size.x + int4(low.x, high.x, low.x, high.x);
+    return { at, float4(1 - t.yy, t.yy) * float4(1 - t.x, t.x, 1 - t.x, t.x) };
+}
+
+float sample_linear(StructuredBuffer<float> image, int2 size, float2 position) {
+    LinearTaps taps = linear_taps(size, position);
+    return dot(float4(image[taps.at.x], image[taps.at.y], image[taps.at.z], image[taps.at.w]), taps.weights);
 }

@@ -3,7 +3,7 @@
 use fearless_simd::{Level, dispatch};
 
 use super::pipeline::{Frames, Stages};
-use super::plan::{Energy, Plan, Size};
+use super::plan::{Energy, Size};
 use super::plane::Plane;
 use super::schedule::Step;
 use super::{equations, median, resample, search, solve};
@@ -14,9 +14,9 @@ use crate::{Engine, Result};
 pub(super) struct Cpu<'a>(pub &'a Engine);
 
 impl Cpu<'_> {
-    /// The most that a flow of `size` holds at once: two pyramids, two flows, a warped frame and two solver states.
+    /// The most that a flow of `size` holds at once: three pyramids, three flows, a warped frame and two solver states.
     pub fn bytes_needed([width, height]: Size) -> usize {
-        (size_of::<f32>() * Plane::stride(width)).saturating_mul(height).saturating_mul(3 + 4 + 1 + 8)
+        (size_of::<f32>() * Plane::stride(width)).saturating_mul(height).saturating_mul(4 + 6 + 1 + 8)
     }
 
     /// Ix, Iy and It, row by row.
@@ -29,27 +29,6 @@ impl Cpu<'_> {
             Ok(())
         })?;
         Ok([0, 1, 2].map(|term| (0..terms.height as isize).map(|y| terms.pixels(y, term)).collect::<Vec<_>>().concat()))
-    }
-
-    /// A guess at the flow as a Laplacian pyramid: what each level adds to the enlarged level above it.
-    pub fn details(&self, plan: &Plan, vectors: &[[f32; 2]]) -> Result<Vec<Vec<[f32; 2]>>> {
-        let (simd, size @ [width, height]) = (self.0.simd(), plan.levels[0].size);
-        // Near its horizon a homography sends pixels arbitrarily far, and those would swamp their neighbours.
-        let farthest = 2.0 * width.max(height) as f32;
-        let tame = |component: f32| if component.is_nan() { 0.0 } else { component.clamp(-farthest, farthest) };
-        let (mut flow, mut details) = (resample::import(size, |x, y| vectors[y * width + x].map(tame))?, Vec::new());
-        for level in &plan.levels[1..] {
-            let ratio = plan.ratio(level.size, flow.size());
-            let reduced = resample::reduce(simd, &flow, 2, level.size, plan.outer_tap())?;
-            let rescaled = |x, y| [0, 1].map(|axis| reduced.pixels(y as isize, axis)[x] / ratio[axis]);
-            let coarser = resample::import(level.size, rescaled)?;
-            let smooth = resample::export(&resample::enlarge(simd, &coarser, flow.size(), ratio)?);
-            let pairs = resample::export(&flow).into_iter().zip(smooth);
-            details.push(pairs.map(|(vector, smooth)| [vector[0] - smooth[0], vector[1] - smooth[1]]).collect());
-            flow = coarser;
-        }
-        details.push(resample::export(&flow));
-        Ok(details)
     }
 
     fn stage(&self, name: &str, work: impl FnOnce(Level) -> Result<Plane>) -> Result<Plane> {
@@ -66,13 +45,19 @@ impl Stages for Cpu<'_> {
     }
 
     fn reduce(&mut self, image: &Plane, size: Size, outer_tap: f32) -> Result<Plane> {
-        self.stage("pyramid", |level| resample::reduce(level, image, 1, size, outer_tap))
+        self.stage("pyramid", |level| resample::reduce(level, image, size, outer_tap))
     }
 
-    fn add(&mut self, flow: &Plane, vectors: &[[f32; 2]]) -> Result<Plane> {
-        resample::import(flow.size(), |x, y| {
-            [0, 1].map(|axis| flow.pixels(y as isize, axis)[x] + vectors[y * flow.width + x][axis])
-        })
+    fn import(&mut self, vectors: &[[f32; 2]], size: Size) -> Result<Plane> {
+        resample::import(size, |x, y| vectors[y * size[0] + x])
+    }
+
+    fn prewarp(&mut self, frames: Frames<Plane>, guess: &Plane) -> Result<Plane> {
+        self.stage("warp", |level| resample::prewarp(level, frames, guess))
+    }
+
+    fn compose(&mut self, rest: &Plane, guess: &Plane) -> Result<Plane> {
+        self.stage("warp", |level| resample::compose(level, rest, guess))
     }
 
     fn enlarge(&mut self, flow: &Plane, size: Size, ratio: [f32; 2]) -> Result<Plane> {

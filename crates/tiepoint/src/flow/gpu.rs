@@ -62,11 +62,11 @@ fn grid(size: Size, counts: [usize; 2], values: &[f32]) -> Grid {
 }
 
 impl<'a> GpuStages<'a> {
-    /// Bytes in the largest buffer, and in all: two inputs with their pyramids, four flows, the equations and two
+    /// Bytes in the largest buffer, and in all: two inputs, three pyramids, three flows, the equations and two
     /// solver states.
     pub fn bytes_needed([width, height]: Size) -> (usize, usize) {
         let plane = (size_of::<f32>() * width).saturating_mul(height);
-        (plane.saturating_mul(4), plane.saturating_mul(5 + 8 + 8 + 8))
+        (plane.saturating_mul(4), plane.saturating_mul(2 + 4 + 6 + 8 + 8))
     }
 
     pub fn new(engine: &'a Engine, session: Session, finest: Size) -> Self {
@@ -160,11 +160,20 @@ impl Stages for GpuStages<'_> {
         Ok(reduced)
     }
 
-    fn add(&mut self, flow: &Plane, vectors: &[[f32; 2]]) -> Result<Plane> {
-        let addend = Plane { buffer: self.session.upload(vectors)?.into(), size: flow.size };
-        let sum = self.plane(flow.size, 2)?;
-        self.each_pixel(kernel!("flow_add"), &[flow, &addend, &sum], [0; 2], &[]);
-        Ok(sum)
+    fn import(&mut self, vectors: &[[f32; 2]], size: Size) -> Result<Plane> {
+        Ok(Plane { buffer: self.session.upload(vectors)?.into(), size })
+    }
+
+    fn prewarp(&mut self, [first, second]: Frames<Plane>, guess: &Plane) -> Result<Plane> {
+        let warped = self.image(first.size)?;
+        self.each_pixel(kernel!("flow_prewarp"), &[first, second, guess, &warped], [0; 2], &[]);
+        Ok(warped)
+    }
+
+    fn compose(&mut self, rest: &Plane, guess: &Plane) -> Result<Plane> {
+        let flow = self.plane(rest.size, 2)?;
+        self.each_pixel(kernel!("flow_compose"), &[rest, guess, &flow], [0; 2], &[]);
+        Ok(flow)
     }
 
     fn enlarge(&mut self, flow: &Plane, size: Size, ratio: [f32; 2]) -> Result<Plane> {

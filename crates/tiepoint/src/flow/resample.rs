@@ -2,6 +2,7 @@
 
 use fearless_simd::{Level, dispatch, f32x16, i32x16, prelude::*};
 
+use super::pipeline::Frames;
 use super::plan::Size;
 use super::plane::{LANES, MARGIN, Plane, Row, columns, mirror, mirror_margins, store};
 use crate::Result;
@@ -38,27 +39,25 @@ pub(super) fn load(level: Level, frame: &Grey, smoothing: f32) -> Result<Plane> 
 }
 
 /// Half the size, filtered with `[outer_tap, ½ − outer_tap, ½ − outer_tap, outer_tap]` on both axes.
-pub(super) fn reduce(level: Level, plane: &Plane, channels: usize, size: Size, outer_tap: f32) -> Result<Plane> {
+pub(super) fn reduce(level: Level, plane: &Plane, size: Size, outer_tap: f32) -> Result<Plane> {
     #[inline(always)]
     fn across<S: Simd>(row: Row<'_, S>, x: usize, outer_tap: f32) -> f32x16<S> {
         let (first, second) = row.at(2 * x, -1).deinterleave(row.at(2 * x, 15));
         let (third, fourth) = row.at(2 * x, 1).deinterleave(row.at(2 * x, 17));
         (first + fourth).mul_add(outer_tap, (second + third) * (0.5 - outer_tap))
     }
-    Plane::build(size, channels, |band| {
+    Plane::build(size, 1, |band| {
         let mut scratch = Plane::new([plane.width + LANES, 1], 1)?;
         let mut scratch = scratch.band();
         let [mixed] = scratch.lines(0);
         dispatch!(level, simd => for y in band.rows.clone() {
-            for channel in 0..channels {
-                let [first, second, third, fourth] = [-1, 0, 1, 2].map(|row| plane.line(2 * y as isize + row, channel));
-                for (out, (((a, b), c), d)) in mixed.iter_mut().zip(first.iter().zip(second).zip(third).zip(fourth)) {
-                    *out = (a + d) * outer_tap + (b + c) * (0.5 - outer_tap);
-                }
-                let out = band.line(y, channel);
-                for x in (0..size[0]).step_by(LANES) {
-                    store(out, x, across(Row { simd, values: mixed }, x, outer_tap));
-                }
+            let [first, second, third, fourth] = [-1, 0, 1, 2].map(|row| plane.line(2 * y as isize + row, 0));
+            for (out, (((a, b), c), d)) in mixed.iter_mut().zip(first.iter().zip(second).zip(third).zip(fourth)) {
+                *out = (a + d) * outer_tap + (b + c) * (0.5 - outer_tap);
+            }
+            let out = band.line(y, 0);
+            for x in (0..size[0]).step_by(LANES) {
+                store(out, x, across(Row { simd, values: mixed }, x, outer_tap));
             }
         });
         Ok(())
@@ -108,7 +107,40 @@ pub(super) fn warp<const CUBIC: bool>(level: Level, image: &Plane, flow: &Plane)
         dispatch!(level, simd => for y in band.rows.clone() {
             let (u, v, out) = (flow.row(simd, y as isize, 0), flow.row(simd, y as isize, 1), band.line(y, 0));
             for x in (0..image.width).step_by(LANES) {
-                store(out, x, sample::<_, CUBIC>(simd, image, x, y, [u.at(x, 0), v.at(x, 0)]));
+                store(out, x, sample::<_, CUBIC>(simd, (image, 0), x, y, [u.at(x, 0), v.at(x, 0)]));
+            }
+        });
+        Ok(())
+    })
+}
+
+/// The second frame under `guess`. Where that leaves the view it is the first frame, so the guess stands there.
+pub(super) fn prewarp(level: Level, [first, second]: Frames<Plane>, guess: &Plane) -> Result<Plane> {
+    let [last_column, last_row] = first.size().map(|side| side as f32 - 1.0);
+    Plane::build(first.size(), 1, |band| {
+        dispatch!(level, simd => for y in band.rows.clone() {
+            let ([us], [vs], [own]) = (guess.rows(simd, y, 0), guess.rows(simd, y, 1), first.rows(simd, y, 0));
+            for x in (0..first.width).step_by(LANES) {
+                let vector @ [u, v] = [us.at(x, 0), vs.at(x, 0)];
+                let (to_x, to_y) = (columns(simd, x) + u, v + y as f32);
+                let outside = (-to_x).max(to_x - last_column).max((-to_y).max(to_y - last_row));
+                let seen = sample::<_, true>(simd, (second, 0), x, y, vector);
+                store(band.line(y, 0), x, outside.simd_gt(0.5).select(own.at(x, 0), seen));
+            }
+        });
+        Ok(())
+    })
+}
+
+/// `rest(x) + guess(x + rest(x))`: the flow to the second frame, given that to its [`prewarp`].
+pub(super) fn compose(level: Level, rest: &Plane, guess: &Plane) -> Result<Plane> {
+    Plane::build(rest.size(), 2, |band| {
+        dispatch!(level, simd => for y in band.rows.clone() {
+            let ([us], [vs], out) = (rest.rows(simd, y, 0), rest.rows(simd, y, 1), band.lines::<2>(y));
+            for x in (0..rest.width).step_by(LANES) {
+                let vector = [us.at(x, 0), vs.at(x, 0)];
+                store(out[0], x, vector[0] + sample::<_, false>(simd, (guess, 0), x, y, vector));
+                store(out[1], x, vector[1] + sample::<_, false>(simd, (guess, 1), x, y, vector));
             }
         });
         Ok(())
@@ -118,7 +150,13 @@ pub(super) fn warp<const CUBIC: bool>(level: Level, image: &Plane, flow: &Plane)
 /// Flow is smooth, so most lanes move by the same whole pixels and can load their taps as one vector. That is done
 /// once for each different move, which is far cheaper than gathering.
 #[inline(always)]
-fn sample<S: Simd, const CUBIC: bool>(simd: S, image: &Plane, x: usize, y: usize, [u, v]: [f32x16<S>; 2]) -> f32x16<S> {
+fn sample<S: Simd, const CUBIC: bool>(
+    simd: S,
+    (image, channel): (&Plane, usize),
+    x: usize,
+    y: usize,
+    [u, v]: [f32x16<S>; 2],
+) -> f32x16<S> {
     let own = columns(simd, x);
     let (column, row) = (inside::<_, CUBIC>(own + u, image.width), inside::<_, CUBIC>(v + y as f32, image.height));
     let (left, top) = (column.floor(), row.floor());
@@ -131,7 +169,7 @@ fn sample<S: Simd, const CUBIC: bool>(simd: S, image: &Plane, x: usize, y: usize
         let (shift, top) = (shifts[lane], tops[lane]);
         let mut sum = f32x16::splat(simd, 0.0);
         for j in taps.clone() {
-            let (row, mut line) = (image.row(simd, top as isize + j as isize - 1, 0), f32x16::splat(simd, 0.0));
+            let (row, mut line) = (image.row(simd, top as isize + j as isize - 1, channel), f32x16::splat(simd, 0.0));
             for i in taps.clone() {
                 line = row.at(x, shift as isize + i as isize - 1).mul_add(across[i], line);
             }

@@ -1,4 +1,4 @@
-// Pyramids. Warping is fused into the kernels that need it. Twin: resample.rs.
+// Pyramids, and the use of a guess. Other warping is fused into the kernels that need it. Twin: resample.rs.
 #include "common.slang"
 
 // count0: whether the pixels are packed bytes. value0: the smoothing.
@@ -50,8 +50,20 @@ void flow_enlarge(uint3 id : SV_DispatchThreadID, uniform StructuredBuffer<float
 }
 
 [shader("compute")][numthreads(32, 8, 1)]
-void flow_add(uint3 id : SV_DispatchThreadID, uniform StructuredBuffer<float2> flow, uniform StructuredBuffer<float2> addend,
-              uniform RWStructuredBuffer<float2> sum, uniform Grid p) {
+void flow_prewarp(uint3 id : SV_DispatchThreadID, uniform StructuredBuffer<float> first, uniform StructuredBuffer<float> second,
+                  uniform StructuredBuffer<float2> guess, uniform RWStructuredBuffer<float> warped, uniform Grid p) {
+    if (!p.holds(int2(id.xy))) return;
     uint index = id.y * uint(p.width) + id.x;
-    if (p.holds(int2(id.xy))) sum[index] = flow[index] + addend[index];
+    float2 to = float2(id.xy) + guess[index], outside = max(-to, to - float2(p.size() - 1));
+    warped[index] = max(outside.x, outside.y) > 0.5 ? first[index] : sample_cubic(second, p.size(), to);
+}
+
+[shader("compute")][numthreads(32, 8, 1)]
+void flow_compose(uint3 id : SV_DispatchThreadID, uniform StructuredBuffer<float2> rest, uniform StructuredBuffer<float2> guess,
+                  uniform RWStructuredBuffer<float2> flow, uniform Grid p) {
+    if (!p.holds(int2(id.xy))) return;
+    uint index = id.y * uint(p.width) + id.x;
+    LinearTaps taps = linear_taps(p.size(), float2(id.xy) + rest[index]);
+    float4 w = taps.weights;
+    flow[index] = rest[index] + (guess[taps.at.x] * w.x + guess[taps.at.y] * w.y + guess[taps.at.z] * w.z + guess[taps.at.w] * w.w);
 }

@@ -41,7 +41,7 @@ const SHIFT_COST_A_PIXEL: f32 = 0.003;
 
 /// The constant flow of whole pixels, up to `reach` each way, under which the gradients of two tiny frames agree best.
 pub(super) fn shift([first, second]: Frames<Plane>, reach: Size) -> Result<Plane> {
-    let [width, height] = first.size().map(|side| side as isize);
+    let height = first.height as isize;
     let cost = |[u, v]: [isize; 2]| {
         let (mut difference, mut total) = (0.0, 1e-6);
         for y in 0.max(-v)..height.min(height - v) - 1 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::cpu::Cpu;
 use super::gpu::{self, GpuStages};
-use super::pipeline::{Guess, estimate, pyramid};
+use super::pipeline::{estimate, pyramid};
 use super::plan::{Plan, Size};
 use super::{Flow, FlowOptions, plane, resample};
 use crate::device::{Gpu, Mirrored};
@@ -35,7 +35,8 @@ impl Engine {
 
     /// As [`Self::flow`], starting from `initial`, such as [`Flow::from_homography`] or the flow of earlier frames.
     ///
-    /// Each level corrects it and keeps its detail. Unknown vectors count as zero.
+    /// `second` is warped by it, and the flow that remains is added, so it may turn or scale the view by any
+    /// amount. Unknown vectors count as zero.
     pub fn flow_from(
         &self,
         first: &Image<'_>,
@@ -84,7 +85,7 @@ impl Engine {
         let (gpu, size @ [width, height]) = (self.gpu()?, shared.size);
         self.check_room(gpu.as_deref(), size)?;
         let plan = Plan::new(size, options);
-        let guess = initial.map(|initial| self.guess(&plan, initial)).transpose()?;
+        let guess = initial.map(|initial| guess(size, initial)).transpose()?;
         let grey = Grey::new(frame);
         let (field, levels) = match (gpu, earlier) {
             (None, Earlier::Image(image)) => self.parallel(|| {
@@ -113,23 +114,11 @@ impl Engine {
         plan: &Plan,
         first: &[plane::Plane],
         frame: &Grey,
-        guess: Option<&Guess>,
+        guess: Option<&[[f32; 2]]>,
     ) -> Result<(Mirrored<f32>, Pyramid)> {
         let second = pyramid(&mut Cpu(self), plan, frame)?;
         let flow = estimate(&mut Cpu(self), plan, [first, &second], guess)?;
         Ok((Mirrored::on_host(resample::export(&flow).into_flattened()), Pyramid::Cpu(second)))
-    }
-
-    fn guess(&self, plan: &Plan, initial: &Flow) -> Result<Vec<Vec<[f32; 2]>>> {
-        let [width, height] = plan.levels[0].size;
-        if (initial.width(), initial.height()) != (width, height) {
-            let given = format!("{} × {}", initial.width(), initial.height());
-            return Err(Error::InvalidInput(format!(
-                "the frames are {width} × {height}, and the initial flow {given}"
-            )));
-        }
-        let vectors = initial.vectors()?;
-        self.parallel(|| Cpu(self).details(plan, vectors))
     }
 
     /// Refuses a flow that cannot fit, before anything is allocated for it.
@@ -149,13 +138,24 @@ impl Engine {
     }
 }
 
+/// The vectors of `initial`, all finite and within reach: near its horizon a homography sends pixels anywhere.
+fn guess([width, height]: Size, initial: &Flow) -> Result<Vec<[f32; 2]>> {
+    if (initial.width(), initial.height()) != (width, height) {
+        let given = format!("{} × {}", initial.width(), initial.height());
+        return Err(Error::InvalidInput(format!("the frames are {width} × {height}, and the initial flow {given}")));
+    }
+    let farthest = 16.0 * width.max(height) as f32;
+    let tame = |component: f32| if component.is_nan() { 0.0 } else { component.clamp(-farthest, farthest) };
+    Ok(initial.vectors()?.iter().map(|vector| vector.map(tame)).collect())
+}
+
 fn advance_on_gpu(
     gpu: Arc<Gpu>,
     mut stages: GpuStages<'_>,
     plan: &Plan,
     first: &[gpu::Plane],
     frame: &Grey,
-    guess: Option<&Guess>,
+    guess: Option<&[[f32; 2]]>,
 ) -> Result<(Mirrored<f32>, Pyramid)> {
     let second = pyramid(&mut stages, plan, frame)?;
     let flow = estimate(&mut stages, plan, [first, &second], guess)?;

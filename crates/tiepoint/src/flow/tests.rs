@@ -172,9 +172,7 @@ fn an_initial_homography_brings_a_large_turn_within_reach() {
         middle.map(|at| (found[at][0] - turned[at][0] - 1.0).hypot(found[at][1] - turned[at][1])).sum::<f32>()
             / (48.0 * 48.0)
     };
-    for (engine, options) in
-        engines().flat_map(|engine| presets().into_iter().skip(1).map(move |options| (engine, options)))
-    {
+    for (engine, options) in engines().flat_map(|engine| presets().map(|options| (engine, options))) {
         let guided = error(engine.flow_from(&first, &second, &truth, &options).unwrap());
         assert!(guided < 0.3, "{engine:?}, {}: {guided}", options.preset);
     }

@@ -1,9 +1,9 @@
-"""A scale space that is kept, to describe keypoints in and to look at."""
+"""Scale spaces, to describe keypoints in and to look at."""
 
 from __future__ import annotations
 
 import builtins
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,7 @@ from ._features import Features, keypoint_table
 from ._images import ImageLike, Range, prepare
 from ._pictures import Picture
 
-__all__ = ["Pyramid"]
+__all__ = ["HessianMaps", "Pyramid", "hessian_maps"]
 
 Layer: TypeAlias = Literal["gaussian", "dog", "gradient"]
 
@@ -63,3 +63,22 @@ class Pyramid:
 
     def __repr__(self) -> str:
         return f"<Pyramid: octaves {self.octaves.start} to {self.octaves.stop - 1}>"
+
+
+class HessianMaps(NamedTuple):
+    """The derivatives and the response of one SURF filter; 0 where the octave's largest would leave the image."""
+
+    dxx: NDArray[np.float32]
+    dyy: NDArray[np.float32]
+    dxy: NDArray[np.float32]
+    response: NDArray[np.float32]
+    step: int
+    """Input pixels from one sample to the next; sample (0, 0) is at pixel (0, 0)."""
+
+
+def hessian_maps(
+    image: ImageLike, *, octave: int = 0, interval: int = 1, range: Range | None = None, device: str = "auto", **options: Any
+) -> HessianMaps:
+    """The maps of one filter size of SURF, under the options that `detect` takes for it."""
+    (dxx, dyy, dxy, response), step = _native.hessian_maps(prepare(image, range), octave, interval, str(device), options)
+    return HessianMaps(dxx, dyy, dxy, response, step)

@@ -8,3 +8,7 @@ fn main() -> std::process::ExitCode {
     }
     tiepoint_cli::run(std::env::args_os()).into()
 }
+
+/// The system allocator returns large blocks at once, and faulting them in again costs more than a GPU's work.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -14,6 +14,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyFeatures>()?;
     module.add_class::<PyPyramid>()?;
     module.add_function(wrap_pyfunction!(detect, module)?)?;
+    module.add_function(wrap_pyfunction!(hessian_maps, module)?)?;
     module.add_function(wrap_pyfunction!(describe, module)?)
 }
 
@@ -169,6 +170,22 @@ fn describe(
         (prepare_detector(method, device, options)?, image.image()?, keypoints(&table)?);
     compute(options.py(), &engine, |engine| engine.describe(&image, &keypoints, angles(has_angles), detector))
         .map(PyFeatures)
+}
+
+/// Dxx, Dyy, Dxy and the response, and their step.
+#[pyfunction]
+fn hessian_maps<'py>(
+    image: ImageArgument<'py>,
+    octave: usize,
+    interval: usize,
+    device: &str,
+    options: &Bound<'py, PyDict>,
+) -> PyResult<(Vec<Bound<'py, PyAny>>, usize)> {
+    let (py, image, mut surf) = (options.py(), image.image()?, tiepoint::Surf::default());
+    let engine = prepare(device, options, &mut [&mut surf])?;
+    let maps = compute(py, &engine, |engine| engine.hessian_maps(&image, &surf, octave, interval))?;
+    let arrays = [maps.dxx, maps.dyy, maps.dxy, maps.response].into_iter().map(|map| to_array(py, map));
+    Ok((arrays.collect::<PyResult<_>>()?, maps.step))
 }
 
 #[pyclass(name = "Pyramid", module = "tiepoint._native", frozen)]

@@ -37,3 +37,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     profile::register(module)?;
     Ok(())
 }
+
+/// The system allocator returns large blocks at once, and faulting them in again costs more than a GPU's work.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -30,9 +30,14 @@ pub(super) struct Quota {
 }
 
 impl Quota {
+    /// Whether the features to keep are the first in the order of results.
+    pub fn takes_strongest(&self) -> bool {
+        self.budget == Budget::Strongest || self.count == usize::MAX
+    }
+
     /// How many of the strongest features are enough to choose from.
     pub fn strongest_needed(&self) -> usize {
-        if self.budget == Budget::Strongest { self.count } else { usize::MAX }
+        if self.takes_strongest() { self.count } else { usize::MAX }
     }
 
     /// What one tile of the image must offer for this quota to choose from.

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use super::sift::{self, Pyramid};
 use super::site::check_given;
+#[cfg(feature = "surf")]
+use super::surf::{self, Surf};
 use crate::image::Grey;
 use crate::{DescriptorKind, Engine, Error, Features, Image, Keypoint, OptionInfo, Options, Result, Sift};
 
@@ -16,6 +18,9 @@ pub enum Detector {
     Sift(Sift),
     /// SIFT's keypoints with the log-polar descriptor of 272 values.
     Gloh(Sift),
+    /// SURF, whose patents may still be in force.
+    #[cfg(feature = "surf")]
+    Surf(Surf),
 }
 
 /// Where [`Engine::describe`] gets its angles.
@@ -32,6 +37,8 @@ impl Detector {
     fn options(&self) -> &dyn Options {
         match self {
             Self::Sift(options) | Self::Gloh(options) => options,
+            #[cfg(feature = "surf")]
+            Self::Surf(options) => options,
         }
     }
 
@@ -40,6 +47,8 @@ impl Detector {
         match self {
             Self::Sift(_) => DescriptorKind::Sift,
             Self::Gloh(_) => DescriptorKind::Gloh,
+            #[cfg(feature = "surf")]
+            Self::Surf(_) => DescriptorKind::Surf,
         }
     }
 }
@@ -53,6 +62,13 @@ impl Default for Detector {
 impl From<Sift> for Detector {
     fn from(options: Sift) -> Self {
         Self::Sift(options)
+    }
+}
+
+#[cfg(feature = "surf")]
+impl From<Surf> for Detector {
+    fn from(options: Surf) -> Self {
+        Self::Surf(options)
     }
 }
 
@@ -75,6 +91,8 @@ impl FromStr for Detector {
         match text {
             "sift" => Ok(Self::default()),
             "gloh" => Ok(Self::Gloh(Sift::default())),
+            #[cfg(feature = "surf")]
+            "surf" => Ok(Self::Surf(Surf::default())),
             _ => Err(Error::option(
                 "method",
                 text,
@@ -92,6 +110,8 @@ impl Options for Detector {
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         match self {
             Self::Sift(options) | Self::Gloh(options) => options.set(name, value),
+            #[cfg(feature = "surf")]
+            Self::Surf(options) => options.set(name, value),
         }
     }
 
@@ -126,9 +146,11 @@ impl Engine {
         detector.check()?;
         let grey = grey(self, image)?;
         let features = match &detector {
+            #[cfg(feature = "surf")]
+            Detector::Surf(options) => surf::detect(self, &grey, options)?,
             Detector::Sift(options) | Detector::Gloh(options) => sift::detect(self, &grey, options, detector.kind())?,
         };
-        Ok(features.with_image_size(grey.width, grey.height).with_range(grey.range.0, grey.range.1))
+        Ok(features.of_image(&grey))
     }
 
     /// Describes given keypoints: one row for each, in order. One that is off the image gets a descriptor of zeros.
@@ -142,7 +164,13 @@ impl Engine {
         detector: impl Into<Detector>,
     ) -> Result<Features> {
         check_given(keypoints)?;
-        Pyramid::new(self, grey(self, image)?, &detector.into())?.describe(keypoints, angles)
+        let (detector, grey) = (detector.into(), grey(self, image)?);
+        #[cfg(feature = "surf")]
+        if let Detector::Surf(options) = &detector {
+            options.check()?;
+            return Ok(surf::describe(self, &grey, keypoints, angles, options)?.of_image(&grey));
+        }
+        Pyramid::new(self, grey, &detector)?.describe(keypoints, angles)
     }
 
     /// Builds the scale space of SIFT or GLOH once, to describe keypoints in it or to look at it.

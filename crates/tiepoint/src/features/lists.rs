@@ -37,7 +37,7 @@ pub(super) struct Sites {
     pub counts: Buffer,
     pub sites: Buffer,
     pub listing: Listing,
-    keypoints: Buffer,
+    pub keypoints: Buffer,
     grouped: Buffer,
     responses: Buffer,
 }

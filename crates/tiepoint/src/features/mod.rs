@@ -1,6 +1,7 @@
 //! Keypoints and their descriptors.
 
 mod budget;
+mod described;
 mod descriptors;
 mod detector;
 mod fit;
@@ -10,6 +11,9 @@ mod set;
 mod sift;
 mod site;
 mod stream;
+#[cfg(feature = "surf")]
+mod surf;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
@@ -19,3 +23,5 @@ pub use descriptors::{DescriptorKind, DescriptorValues, Descriptors, Element, No
 pub use detector::{Angles, Detector};
 pub use set::{Features, Keypoint};
 pub use sift::{Layer, Pyramid, Sift};
+#[cfg(feature = "surf")]
+pub use surf::{HessianMaps, Orientation, Surf};

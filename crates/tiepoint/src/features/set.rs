@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Descriptors;
 use crate::device::Mirrored;
+use crate::image::Grey;
 use crate::{Error, Result};
 
 /// A place in an image, with a size and a direction.
@@ -65,6 +66,10 @@ impl Features {
 
     pub(crate) fn from_parts(keypoints: Mirrored<Keypoint>, descriptors: Option<Descriptors>, signed: bool) -> Self {
         Self { keypoints: Arc::new(keypoints), descriptors, covariances: None, image_size: None, range: None, signed }
+    }
+
+    pub(super) fn of_image(self, image: &Grey) -> Self {
+        Self { image_size: Some((image.width, image.height)), range: Some(image.range), ..self }
     }
 
     /// Records the width and height of the image.

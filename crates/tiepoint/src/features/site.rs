@@ -1,6 +1,7 @@
 //! Keypoints on their way to being described, and the rectangles that tiles are made of.
 
 use std::cmp::Ordering;
+use std::f32::consts::TAU;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
@@ -31,6 +32,11 @@ impl Site {
         let [x, y] = [self.keypoint.x, self.keypoint.y].map(|at| (at + 0.5) as usize);
         mask[y.min(mask.len() / width - 1) * width + x.min(width - 1)] != 0
     }
+}
+
+/// The same angle from 0 up to, and without, 2π.
+pub(super) fn wrap(angle: f32) -> f32 {
+    Some(angle.rem_euclid(TAU).abs()).filter(|&angle| angle < TAU).unwrap_or(0.0)
 }
 
 /// Refuses keypoints that cannot be described, by row.

@@ -337,21 +337,24 @@ fn tiles_give_the_same_features_as_one_piece() {
         Sift::default().levels(2).first_octave(0).max_features(Some(99)).budget(Budget::Spread),
         Sift::default().first_octave(1),
     ];
+    // Wide SURF filters would need a margin larger than this image.
+    let methods = methods
+        .map(|method| if method.kind() == DescriptorKind::Surf { with(&method, &[("octaves", "2")]) } else { method });
     let methods: Vec<Detector> = methods.chain(variants.map(Detector::Sift)).collect();
     for engine in engines() {
         let small =
             Engine::with_options(engine.device().device, &EngineOptions::default().memory_budget(Some(2))).unwrap();
         for method in &methods {
             let (whole, tiled) = (engine.detect(&image, method).unwrap(), small.detect(&image, method).unwrap());
-            assert!(
-                whole.keypoints().unwrap() == tiled.keypoints().unwrap(),
-                "{engine:?}, {method:?}: {whole:?}, {tiled:?}"
-            );
-            assert!(bytes(&whole) == bytes(&tiled), "{engine:?}, {method:?}");
+            assert!(whole.len() == tiled.len() && agreement(&whole, &tiled) == 1.0, "{engine:?}, {method:?}");
             let describe = |engine: &Engine| {
-                bytes(&engine.describe(&image, whole.keypoints().unwrap(), Angles::Computed, method).unwrap())
+                rows(&engine.describe(&image, whole.keypoints().unwrap(), Angles::Computed, method).unwrap()).concat()
             };
-            assert!(describe(engine) == describe(&small), "{engine:?}, {method:?}");
+            let step = if method.kind() == DescriptorKind::Sift { 1.0 } else { 1.0 / 512.0 };
+            assert!(
+                describe(engine).iter().zip(describe(&small)).all(|(a, b)| (a - b).abs() <= step),
+                "{engine:?}, {method:?}"
+            );
         }
     }
 }

@@ -7,13 +7,13 @@ use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use super::blur::{Blur, Plane};
-use super::describe::{Slots, describe};
+use super::describe::{Slots, describe, outline};
 use super::plan::{BORDER, Plan};
-use super::window::Window;
+use super::window::{Place, Window};
 use super::{extrema, orient, refine};
-use crate::device::Mirrored;
-use crate::features::Stored;
+use crate::features::described::Described;
 use crate::features::site::{Rect, Site};
+use crate::features::tasks::in_order;
 use crate::image::{Grey, GreyPixels};
 use crate::{DescriptorKind, Element, Engine, Result};
 
@@ -57,26 +57,6 @@ pub(super) fn build(
     sites.par_sort_unstable_by(Site::order);
     sites.dedup_by(|a, b| a.order(b).is_eq());
     Ok((bases, sites))
-}
-
-/// Maps `jobs` on all threads, with one scratch value for each thread and not for each of rayon's splits.
-fn in_order<J: Send, S, T: Send>(
-    engine: &Engine,
-    jobs: Vec<J>,
-    scratch: impl Fn() -> S + Sync,
-    work: impl Fn(&mut S, J) -> T + Sync,
-) -> Result<Vec<T>> {
-    let workers = engine.threads().min(jobs.len());
-    let queue = std::sync::Mutex::new(jobs.into_iter().enumerate());
-    let worker = |_| {
-        let mut scratch = scratch();
-        let jobs = std::iter::from_fn(|| crate::device::lock(&queue).next());
-        jobs.map(|(index, job)| engine.checkpoint().map(|()| (index, work(&mut scratch, job)))).collect()
-    };
-    let done: Vec<Vec<_>> = (0..workers).into_par_iter().with_max_len(1).map(worker).collect::<Result<_>>()?;
-    let mut done: Vec<_> = done.into_iter().flatten().collect();
-    done.sort_unstable_by_key(|result| result.0);
-    Ok(done.into_iter().map(|result| result.1).collect())
 }
 
 struct Scratch {
@@ -149,49 +129,60 @@ impl<'a> Sources<'a> {
         Self { engine, plan, planes: [image].into_iter().chain(bases).collect() }
     }
 
-    /// Each site with up to `most` angles.
-    pub fn orient(&self, sites: &[Site], most: usize) -> Result<Vec<Site>> {
-        let work = |window: &mut Window, sites: &[Site]| {
-            let mut oriented = Vec::with_capacity(2 * CHUNK);
-            for site in sites {
-                dispatch!(self.engine.simd(), simd => orient::orient(simd, window, site, most, &mut oriented));
-            }
-            oriented
-        };
-        Ok(in_order(self.engine, sites.chunks(CHUNK).collect(), || self.window(), work)?.concat())
-    }
-
-    pub fn describe(&self, sites: &[Site]) -> Result<Stored> {
-        Ok(match self.plan.options.element {
-            // Adding 2²³ rounds, and leaves the integer in the low bits.
-            Element::U8 => {
-                Stored::U8(self.describe_as(sites, |value| ((value * 512.0).min(255.0) + 8_388_608.0).to_bits() as u8)?)
-            }
-            Element::F32 => Stored::F32(self.describe_as(sites, |value| value)?),
-        })
-    }
-
-    fn describe_as<T: bytemuck::Pod + Send>(
-        &self,
-        sites: &[Site],
-        convert: impl Fn(f32) -> T + Sync,
-    ) -> Result<Mirrored<T>> {
-        let (dimension, is_gloh) = (self.plan.dimension(), self.plan.kind == DescriptorKind::Gloh);
-        let mut values = bytemuck::zeroed_vec::<T>(sites.len() * dimension);
-        let work = |(window, slots): &mut (Window, Slots), (sites, values): (&[Site], &mut [T])| {
-            let descriptor = &mut [0.0; 272][..dimension];
-            for (site, values) in sites.iter().zip(values.chunks_mut(dimension)) {
-                if is_gloh {
-                    dispatch!(self.engine.simd(), simd => describe::<_, true>(simd, window, slots, site, descriptor));
-                } else {
-                    dispatch!(self.engine.simd(), simd => describe::<_, false>(simd, window, slots, site, descriptor));
+    /// Gives each site up to `most` angles, or keeps its own if that is 0, and with `describes` their descriptors.
+    pub fn finish(&self, sites: &[Site], most: usize, describes: bool) -> Result<Described> {
+        let (plan, simd) = (self.plan, self.engine.simd());
+        let (length, is_gloh) =
+            (if describes { plan.descriptor_words() } else { 0 }, plan.kind == DescriptorKind::Gloh);
+        let work = |(window, slots): &mut (Window, Slots), rows: &[usize]| {
+            let (mut done, mut owners) = (Described::default(), Vec::new());
+            let descriptor = &mut [0.0; 272][..plan.dimension()];
+            for &row in rows {
+                let site = &sites[row];
+                if most > 0 && describes {
+                    // One blur then serves the vote and the descriptor of every angle.
+                    window.fetch(site, outline(&plan.options, true, site, &Place::new(plan, site)));
                 }
-                values.iter_mut().zip(&*descriptor).for_each(|(value, &float)| *value = convert(float));
+                match most {
+                    0 => done.sites.push(*site),
+                    _ => dispatch!(simd, simd => orient::orient(simd, window, site, most, &mut done.sites)),
+                }
+                for site in done.sites[owners.len()..].iter().filter(|_| describes) {
+                    match is_gloh {
+                        true => dispatch!(simd, simd => describe::<_, true>(simd, window, slots, site, descriptor)),
+                        false => dispatch!(simd, simd => describe::<_, false>(simd, window, slots, site, descriptor)),
+                    }
+                    dispatch!(simd, _ => append_words(descriptor, plan.options.element, &mut done.words));
+                }
+                owners.resize(done.sites.len(), row);
             }
+            (done, owners)
         };
-        let jobs = sites.chunks(CHUNK).zip(values.chunks_mut(CHUNK * dimension)).collect();
-        in_order(self.engine, jobs, || (self.window(), Slots::default()), work)?;
-        Ok(Mirrored::on_host(values))
+        // Going through the image in order keeps its pixels in the cache.
+        let place = |site: &Site| {
+            let Place { x, y, .. } = Place::new(plan, site);
+            (site.octave(), y as i32 / 128, x as i32)
+        };
+        let mut rows: Vec<usize> = (0..sites.len()).collect();
+        rows.sort_by_cached_key(|&row| place(&sites[row]));
+        let chunks = in_order(self.engine, rows.chunks(CHUNK).collect(), || (self.window(), Slots::default()), work)?;
+        let mut results = vec![None; sites.len()];
+        for (done, owners) in &chunks {
+            let mut start = 0;
+            for same in owners.chunk_by(|a, b| a == b) {
+                results[same[0]] = Some((done, start..start + same.len()));
+                start += same.len();
+            }
+        }
+        let mut all = Described {
+            sites: Vec::new(),
+            words: Vec::with_capacity(chunks.iter().map(|chunk| chunk.0.words.len()).sum()),
+        };
+        for (done, range) in results.into_iter().flatten() {
+            all.words.extend_from_slice(&done.words[range.start * length..range.end * length]);
+            all.sites.extend_from_slice(&done.sites[range]);
+        }
+        Ok(all)
     }
 
     /// A whole Gaussian level.
@@ -214,18 +205,32 @@ impl<'a> Sources<'a> {
     }
 }
 
-pub(super) fn detect(engine: &Engine, plan: &Plan, image: &Grey) -> Result<(Vec<Site>, Option<Stored>)> {
+#[inline(always)]
+fn append_words(descriptor: &[f32], element: Element, words: &mut Vec<u32>) {
+    // Adding 2²³ rounds, and leaves the integer in the low bits.
+    let byte = |value: f32| ((value * 512.0).min(255.0) + 8_388_608.0).to_bits() as u8;
+    match element {
+        Element::U8 => {
+            words.extend(descriptor.as_chunks::<4>().0.iter().map(|four| u32::from_ne_bytes(four.map(byte))))
+        }
+        Element::F32 => words.extend(descriptor.iter().map(|value| value.to_bits())),
+    }
+}
+
+pub(super) fn detect(engine: &Engine, plan: &Plan, image: &Grey) -> Result<Described> {
     let (bases, mut sites) = engine.stage("scale space", || build(engine, plan, image, true))?;
     if let Some(mask) = &image.mask {
         sites.retain(|site| site.is_allowed(mask, image.width));
     }
     // Each gives one feature at least.
     sites.truncate(plan.quota.strongest_needed());
-    let sources = Sources::new(engine, plan, image, &bases);
-    if !plan.options.upright {
-        sites = engine.stage("orient", || sources.orient(&sites, plan.options.orientations))?;
-    }
-    let sites = plan.quota.choose(&sites);
-    let descriptors = plan.options.descriptors.then(|| engine.stage("describe", || sources.describe(&sites)));
-    Ok((sites, descriptors.transpose()?))
+    let (sources, options) = (Sources::new(engine, plan, image, &bases), &plan.options);
+    let most = if options.upright { 0 } else { options.orientations };
+    engine.stage("orient and describe", || {
+        if sites.len() > plan.quota.count {
+            let chosen = plan.quota.choose(&sources.finish(&sites, most, false)?.sites);
+            return sources.finish(&chosen, 0, options.descriptors);
+        }
+        Ok(sources.finish(&sites, most, options.descriptors)?.within(&plan.quota))
+    })
 }

@@ -89,22 +89,25 @@ pub(super) fn describe<S: Simd, const GLOH: bool>(
                     at,
                 );
                 let mut corners = [weight; 8];
-                for (count, share) in
-                    [(1, column - first_column), (2, row - first_row), (4, direction - first_direction)]
-                {
-                    for corner in 0..count {
-                        corners[corner + count] = corners[corner] * share;
-                        corners[corner] = corners[corner] - corners[corner + count];
-                    }
-                }
-                for (part, vector) in interleave::<S, _, 8>(corners).into_iter().enumerate() {
-                    store(vector, shares, 8 * at + part * S::f32s::LEN);
-                }
+                split::<S>(&mut corners, 1, column - first_column);
+                split::<S>(&mut corners, 2, row - first_row);
+                split::<S>(&mut corners, 4, direction - first_direction);
+                let slots = shares[8 * at..][..8 * S::f32s::LEN].chunks_exact_mut(S::f32s::LEN);
+                interleave::<S, _, 8>(corners).iter().zip(slots).for_each(|(vector, slot)| vector.store_slice(slot));
             }
-            for (&index, share) in indices[..batch.len].iter().zip(shares.as_chunks::<8>().0) {
-                let sum = &mut sums[index as usize % SLOTS];
-                (f32x8::load_array_ref(simd, sum) + f32x8::load_array_ref(simd, share)).store_array(sum);
+            // Neighbours tend to hit the same slot and would wait for each other, so four far samples take turns.
+            let (quarter, shares) = (batch.len / 4, shares.as_chunks::<8>().0);
+            let mut add = |at: usize| {
+                let sum = &mut sums[indices[at % BATCH] as usize % SLOTS];
+                (f32x8::load_array_ref(simd, sum) + f32x8::load_array_ref(simd, &shares[at % BATCH])).store_array(sum);
+            };
+            for at in 0..quarter {
+                add(at);
+                add(at + quarter);
+                add(at + 2 * quarter);
+                add(at + 3 * quarter);
             }
+            (4 * quarter..batch.len).for_each(add);
         },
     );
     descriptor.fill(0.0);
@@ -127,6 +130,15 @@ pub(super) fn describe<S: Simd, const GLOH: bool>(
         }
     }
     normalize(descriptor, options.normalization);
+}
+
+/// Gives `share` of each of the first `count` corners to the corner `count` after it.
+#[inline(always)]
+fn split<S: Simd>(corners: &mut [S::f32s; 8], count: usize, share: S::f32s) {
+    for corner in 0..count {
+        corners[corner + count] = corners[corner] * share;
+        corners[corner] -= corners[corner + count];
+    }
 }
 
 /// The ring and sector, each on a scale where bins are at whole numbers. Rings end at 6, 11 and 15 fifteenths.

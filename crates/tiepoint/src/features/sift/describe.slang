@@ -1,9 +1,8 @@
 // SIFT and GLOH descriptors, with a workgroup for each. It fuses gradients, binning and normalisation, so that no
 // gradient image is ever stored. Twin: `describe.rs`.
 //
-// The 8 bins that a sample votes for differ in the parities of their row, column and direction. The histogram is
-// laid out so that these parities, and one of four copies, pick the bank of shared memory. Each of eight
-// neighbouring threads starts with other parities, so 32 threads always hit 32 banks, and atomic additions never wait.
+// The histogram has a spare bin on each axis, in place of a test or a wrap. So the 8 votes of a sample lie at fixed
+// offsets from one address.
 #include "window.slang"
 
 struct Describing {
@@ -15,33 +14,30 @@ struct Describing {
 static const uint ROOT = 0, PLAIN = 1, RAW = 2;
 static const float GLOH_RADIUS = 3.5355339, CLAMP = 0.2;
 
-groupshared Atomic<uint> sift_votes[36 * 32];
-groupshared Atomic<uint> gloh_votes[64 * 32];
+// 6 × 6 × 9 and 3 × 9 × 17 bins, each in 8 copies.
+groupshared Atomic<uint> sift_votes[41 * 64];
+groupshared Atomic<uint> gloh_votes[58 * 64];
 groupshared float values[272];
 groupshared float partial[2][64];
 
-// The two bins on one axis that a position lies between: their parts of an address, and their shares.
-struct Split {
-    uint2 address;
-    float2 share;
+uint bin_index<let GLOH : bool>(uint row, uint column, uint direction) {
+    return GLOH ? (row * 9 + column) * 17 + direction : (row * 6 + column) * 9 + direction;
+}
 
-    // The first has this `parity`. Pairs of bins are `stride` apart, and wrap by `mask`.
-    __init(float position, uint parity, uint bit, uint stride, uint mask) {
-        uint lower = uint(position);
-        float upper_share = position - lower, first = ((lower ^ parity) & 1) != 0 ? upper_share : 1 - upper_share;
-        address = ((lower + uint2(1 - parity, parity)) >> 1 & mask) * stride + uint2(parity, 1 - parity) * bit;
-        share = float2(first, 1 - first);
+uint copies_of<let GLOH : bool>(uint bin, uint thread) {
+    uint sum = 0;
+    [ForceUnroll] for (uint copy = 0; copy < 8; copy++) {
+        uint at = 8 * bin + (copy ^ (thread / 4 % 8));
+        if (GLOH) sum += tally(gloh_votes[at].load());
+        else sum += tally(sift_votes[at].load());
     }
-};
+    return sum;
+}
 
-float total_of<let GLOH : bool>(uint row, uint column, uint direction) {
-    uint pair = GLOH ? (row / 2 * 4 + column / 2) * 8 + direction / 2 : (row / 2 * 3 + column / 2) * 4 + direction / 2;
-    uint at = 32 * pair + row % 2 * 4 + column % 2 * 2 + direction % 2, sum = 0;
-    [ForceUnroll] for (uint copy = 0; copy < 4; copy++) {
-        uint word = at + 8 * ((copy + pair) % 4);
-        if (GLOH) sum += gloh_votes[word].load();
-        else sum += sift_votes[word].load();
-    }
+// The spare direction stands for the first.
+uint total_of<let GLOH : bool>(uint row, uint column, uint direction, uint thread) {
+    uint bin = bin_index<GLOH>(row, column, direction), sum = copies_of<GLOH>(bin, thread);
+    if (direction == 0) sum += copies_of<GLOH>(bin + (GLOH ? 16 : 8), thread);
     return sum;
 }
 
@@ -61,12 +57,13 @@ void describe<let GLOH : bool, let LENGTH : int>(Site site, uint item, Octave oc
     float sine = -sin(site.keypoint.angle - TAU / 2), cosine = -cos(site.keypoint.angle - TAU / 2);
     float2 sides = 2.5 * cell, slant = abs(float2(cosine, sine));
     window.cut(GLOH ? GLOH_RADIUS * cell : float2(dot(sides, slant), dot(sides, slant.yx)), levels);
-    float unit = window.unit((GLOH ? 3 : 1) * (cell.x + 2) * (cell.y + 2));
+    float unit = window.unit((GLOH ? 2.2 : 1.4) * max(cell.x, cell.y));
     float2 over = 1 / (max(slant, 1e-6) * float2(cosine < 0 ? -1 : 1, sine < 0 ? -1 : 1));
     float2 along = float2(cosine, sine) / cell.x, across = float2(-sine, cosine) / cell.y;
     float falloff = site.aspect == 0 ? -0.18033688 : 0, own_turn = site.keypoint.angle / TAU;
+    float copy = thread % 8, log_unit = log2(unit);
 
-    [ForceUnroll] for (uint i = 0; i < (GLOH ? 32 : 18); i++) {
+    [ForceUnroll] for (uint i = 0; i < (GLOH ? 58 : 41); i++) {
         if (GLOH) gloh_votes[64 * i + thread].store(0);
         else sift_votes[64 * i + thread].store(0);
     }
@@ -76,24 +73,25 @@ void describe<let GLOH : bool, let LENGTH : int>(Site site, uint item, Octave oc
         float2 middles = dy * float2(-sine, cosine) * over, halves = sides * abs(over);
         float2 span = float2(max(middles.x - halves.x, middles.y - halves.y), min(middles.x + halves.x, middles.y + halves.y));
         int2 ends = window.columns(GLOH ? disc_span(GLOH_RADIUS * cell.x, dy) : span);
-        for (int x = ends.x + thread % 8; x < ends.y; x += 8) {
-            float2 offset = float2(float(x - window.x) - window.rest.x, dy), gradient = window.polar(x, y, levels);
-            float u = dot(offset, along), v = dot(offset, across), square = u * u + v * v;
-            float2 grid = clamp(float2(u, v) + 2.5, 0, 4.9999);
+        int start = window.start + y * window.pitch, x = ends.x + thread % 8;
+        float2 uv = (float(x - window.x) - window.rest.x) * float2(along.x, across.x) + dy * float2(along.y, across.y);
+        for (int at = start + x; at < start + ends.y; at += 8, uv += 8 * float2(along.x, across.x)) {
+            float2 gradient = window.polar(at, levels), grid = saturate(0.2 * uv + 0.5) * 4.99999;
+            float square = uv.x * uv.x + uv.y * uv.y;
             if (GLOH) {
-                float radius = sqrt(square) * (15 / GLOH_RADIUS);
-                float ring = max(max(radius / 6 - 0.5, radius * 0.2 - 0.7), radius * 0.25 - 1.25);
-                grid = float2(8 * turns(v, u) + 8, clamp(ring, 0, 1.9999));
+                float radius = sqrt(square) * (15 / GLOH_RADIUS), sector = turns(uv.y, uv.x);
+                float ring = max(max(radius / 12 - 0.25, radius * 0.1 - 0.35), radius * 0.125 - 0.625);
+                grid = float2((sector < 0 ? sector + 1 : sector) * 7.99999, saturate(ring) * 1.99999);
             }
-            Split row = Split(grid.y, thread >> 2 & 1, 4, GLOH ? 1024 : 384, 0xffffffff);
-            Split column = Split(grid.x, thread >> 1 & 1, 2, GLOH ? 256 : 128, GLOH ? 3 : 0xffffffff);
-            Split direction = Split((GLOH ? 16 : 8) * (own_turn + 1 - gradient.y), thread & 1, 1, 32, GLOH ? 7 : 3);
-            float weight = gradient.x * unit * exp2(square * falloff);
+            float3 position = float3(grid, frac(own_turn - gradient.y) * (GLOH ? 15.99999 : 7.99999)), lower = floor(position);
+            float3 upper_share = position - lower, lower_share = 1 - upper_share;
+            uint slot = uint(lower.y * (GLOH ? 1224 : 432) + (lower.x * (GLOH ? 136 : 72) + (lower.z * 8 + copy)));
+            float weight = gradient.x * exp2(square * falloff + log_unit);
             [ForceUnroll] for (uint i = 0; i < 8; i++) {
-                uint at = ((thread & 24) + row.address[i / 4]) + column.address[i / 2 % 2] + direction.address[i % 2];
-                uint vote = fixed_point(weight * row.share[i / 4] * column.share[i / 2 % 2] * direction.share[i % 2]);
-                if (GLOH) gloh_votes[at].add(vote);
-                else sift_votes[at].add(vote);
+                float share = weight * (i / 4 == 0 ? lower_share.y : upper_share.y) * (i / 2 % 2 == 0 ? lower_share.x : upper_share.x);
+                uint value = vote(share * (i % 2 == 0 ? lower_share.z : upper_share.z)), offset = 8 * bin_index<GLOH>(i / 4, i / 2 % 2, i % 2);
+                if (GLOH) gloh_votes[slot + offset].add(value);
+                else sift_votes[slot + offset].add(value);
             }
         }
     }
@@ -104,11 +102,12 @@ void describe<let GLOH : bool, let LENGTH : int>(Site site, uint item, Octave oc
         uint bin = 64 * i + thread;
         own[i] = 0;
         if (!GLOH) {
-            own[i] = total_of<GLOH>(bin / 32 + 1, bin / 8 % 4 + 1, bin % 8);
-        } else if (bin < 16) {
-            for (uint sector = 0; sector < 8; sector++) own[i] += total_of<GLOH>(0, sector, bin);
+            own[i] = total_of<GLOH>(bin / 32 + 1, bin / 8 % 4 + 1, bin % 8, thread);
         } else if (bin < LENGTH) {
-            own[i] = total_of<GLOH>((bin + 112) / 128, (bin + 112) / 16 % 8, bin % 16);
+            // The disc takes all sectors of ring 0, and the spare sector stands for the first.
+            uint ring = (bin + 112) / 128, sector = bin < 16 ? 0 : (bin + 112) / 16 % 8, sum = 0;
+            for (uint column = sector; column < 9; column += bin < 16 ? 1 : 8) sum += total_of<GLOH>(ring, column, bin % 16, thread);
+            own[i] = sum;
         }
         own[i] /= unit;
         squares += own[i] * own[i];

@@ -6,26 +6,22 @@
 use super::plan::Plan;
 use super::refine::EDGE_SLACK;
 use super::space::{Candidates, Extent, Space, stored_levels};
-use crate::device::{Buffer, Commands, Limits, Mirrored, Session, kernel};
-use crate::features::Stored;
+use crate::device::{Buffer, Commands, Limits, Session, kernel};
+use crate::features::described::{Columns, Described};
 use crate::features::lists::{Sites, groups_for, grown, keep_descriptors};
 use crate::features::site::Site;
-use crate::{DescriptorKind, Element, Keypoint, Result};
+use crate::{DescriptorKind, Element, Result};
 
 /// Pixels of the scale space for each entry that a list has room for at first. Photos need a fifth of that room.
 const AREA_A_CANDIDATE: usize = 80;
 const AREA_A_SITE: usize = 180;
-
-fn descriptor_bytes(plan: &Plan) -> usize {
-    plan.dimension() * if plan.options.element == Element::U8 { 1 } else { 4 }
-}
 
 /// The largest [`Extent::area`] within `limits`.
 pub(super) fn largest_area(plan: &Plan, limits: Limits) -> usize {
     let levels = 4 * stored_levels(plan).len();
     // The source, the next source, and for unfused passes their halfway result.
     let others = if stored_levels(plan).start == 0 { 8 } else { 3 };
-    let lists = (2 * size_of::<Site>() + Sites::BYTES + descriptor_bytes(plan)).div_ceil(AREA_A_SITE);
+    let lists = (2 * size_of::<Site>() + Sites::BYTES + 4 * plan.descriptor_words()).div_ceil(AREA_A_SITE);
     (limits.binding / levels).min(limits.memory / (levels + others + lists))
 }
 
@@ -49,7 +45,7 @@ impl Found {
     }
 
     /// The strongest features, as many as the plan asks for, on the device.
-    pub fn keep(&self, session: &mut Session, plan: &Plan) -> Result<(Mirrored<Keypoint>, Option<Stored>)> {
+    pub fn keep(&self, session: &mut Session, plan: &Plan) -> Result<Columns> {
         let count = self.count.min(plan.quota.count);
         let keypoints = self.sites.keypoints(session, count)?;
         let keep = |buffer| keep_descriptors(session, buffer, plan.options.element, count * plan.dimension());
@@ -77,7 +73,7 @@ pub(super) fn search(session: &mut Session, plan: &Plan, space: &Space, describe
         let job = Search { plan, space, candidates: &candidates, places: &places, place_capacity, sites: &sites };
         let mut commands = job.commands();
         let limit = capacity.min(plan.quota.count);
-        let descriptors = describe.then(|| session.allocate::<u8>(limit * descriptor_bytes(plan))).transpose()?;
+        let descriptors = describe.then(|| session.allocate::<u8>(limit * 4 * plan.descriptor_words())).transpose()?;
         if let Some(descriptors) = &descriptors {
             let groups = groups_for(limit.min(capacity / 4));
             list_describe(&mut commands, plan, space, [&sites.sites, &sites.counts, descriptors], limit, groups);
@@ -140,7 +136,9 @@ impl Search<'_> {
             stored_levels(plan).end - 1,
             space.tap_stride,
         ];
+        let octave = &plan.octaves[first_index + list];
         let refining = Refining {
+            taps: [0, options.levels + 1, options.levels + 2].map(|level| octave.filters[level].padded()),
             words: words.map(|word| word as u32),
             switches: [options.subpixel, options.darkness_adaptation, options.sign].map(u32::from),
             numbers: [plan.threshold(), plan.edge_bound(EDGE_SLACK), plan.edge_bound(1.0), options.sigma],
@@ -156,7 +154,8 @@ impl Search<'_> {
             &sites.counts,
             places,
         ];
-        commands.dispatch(kernel!("sift_refine"), [groups, 1, 1], &buffers, &refining);
+        let kernel = if octave.shift() == 1 { kernel!("sift_refine_doubled") } else { kernel!("sift_refine") };
+        commands.dispatch(kernel, [groups, 1, 1], &buffers, &refining);
 
         let (groups, most) =
             (groups_for(self.place_capacity / (8 << list)), if options.upright { 0 } else { options.orientations });
@@ -178,6 +177,7 @@ impl Search<'_> {
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Refining {
+    taps: [[f32; 20]; 3],
     words: [u32; 8],
     switches: [u32; 3],
     numbers: [f32; 4],
@@ -228,16 +228,14 @@ fn list_describe(
 }
 
 /// Describes `sites` in a built space, first giving each its strongest direction if `orient` is set.
-///
-/// Returns the descriptors as words, and none if the options ask for none.
 pub(super) fn describe(
     session: &mut Session,
     plan: &Plan,
     space: &Space,
-    sites: &mut [Site],
+    mut sites: Vec<Site>,
     orient: bool,
-) -> Result<Vec<u32>> {
-    let (words, mut values) = (descriptor_bytes(plan) / 4, Vec::new());
+) -> Result<Described> {
+    let (words, mut values) = (plan.descriptor_words(), Vec::new());
     for sites in sites.chunks_mut((session.limits().binding / (4 * words)).min(1 << 18)) {
         let (groups, mut commands) = (groups_for(sites.len()), Commands::default());
         let (mut given, counts) = (session.upload(sites)?, session.upload(&[sites.len() as u32])?);
@@ -262,18 +260,5 @@ pub(super) fn describe(
             sites.copy_from_slice(&session.read(&given, 0..sites.len())?);
         }
     }
-    Ok(values)
-}
-
-/// The result of [`describe`] as descriptors.
-pub(super) fn stored(plan: &Plan, words: &[u32]) -> Option<Stored> {
-    plan.options.descriptors.then(|| match plan.options.element {
-        Element::U8 => Stored::U8(Mirrored::on_host(bytemuck::cast_slice(words).to_vec())),
-        Element::F32 => Stored::F32(Mirrored::on_host(bytemuck::cast_slice(words).to_vec())),
-    })
-}
-
-/// Words of [`describe`]'s result for each site.
-pub(super) fn words_a_site(plan: &Plan) -> usize {
-    if plan.options.descriptors { descriptor_bytes(plan) / 4 } else { 0 }
+    Ok(Described { sites, words: values })
 }

@@ -19,23 +19,27 @@ mod window;
 pub use options::Sift;
 pub use pyramid::{Layer, Pyramid};
 
-use super::Stored;
-use super::site::Site;
-use crate::device::{Mirrored, Session};
-use crate::image::Grey;
-use crate::{Budget, DescriptorKind, Descriptors, Engine, Features, Keypoint, Result};
+use super::described::{Columns, Described};
+use crate::device::Session;
+use crate::image::{DevicePixels, Grey};
+use crate::{DescriptorKind, Descriptors, Engine, Features, Result};
 use plan::Plan;
 use space::{Extent, Space};
 
 pub(super) fn detect(engine: &Engine, image: &Grey, options: &Sift, kind: DescriptorKind) -> Result<Features> {
-    let plan = Plan::new(options, kind, image.width, image.height);
-    let (keypoints, descriptors) = match engine.gpu()? {
-        Some(gpu) => detect_on_gpu(engine, &mut engine.session(&gpu)?, &plan, image)?,
-        None => {
-            engine.parallel(|| cpu::detect(engine, &plan, image)).map(|(sites, stored)| (keypoints(&sites), stored))?
+    let plan = &Plan::new(options, kind, image.width, image.height);
+    let from_host = |described: Described| features(plan, described.into_columns(plan.element()));
+    let features = match engine.gpu()? {
+        None => from_host(engine.parallel(|| cpu::detect(engine, plan, image))?),
+        Some(gpu) => {
+            let session = &mut engine.session(&gpu)?;
+            let at_once = image.mask.is_none().then(|| run_at_once(session, plan, |session| image.upload(session)));
+            match at_once.transpose()?.flatten() {
+                Some(features) => features,
+                None => from_host(tiles::detect(engine, session, plan, image)?),
+            }
         }
     };
-    let features = features(&plan, keypoints, descriptors);
     if let Some(counter) = engine.counter() {
         let mut counts = vec![0; plan.octaves.len()];
         features.keypoints()?.iter().for_each(|&keypoint| counts[plan.site(keypoint, 0.0).octave()] += 1);
@@ -46,32 +50,23 @@ pub(super) fn detect(engine: &Engine, image: &Grey, options: &Sift, kind: Descri
     Ok(features)
 }
 
-fn detect_on_gpu(
-    engine: &Engine,
+/// The features, unless the image needs tiles or the host must choose among them.
+fn run_at_once(
     session: &mut Session,
     plan: &Plan,
-    image: &Grey,
-) -> Result<(Mirrored<Keypoint>, Option<Stored>)> {
+    pixels: impl FnOnce(&mut Session) -> Result<DevicePixels>,
+) -> Result<Option<Features>> {
     let whole = Extent::rest(plan, 0);
-    let takes_strongest = plan.quota.budget == Budget::Strongest || plan.options.max_features.is_none();
-    if takes_strongest && image.mask.is_none() && gpu::fits(plan, &whole, session.limits()) {
-        let pixels = image.upload(session)?;
-        let space = Space::new(session, plan, whole, pixels)?;
-        let found = gpu::search(session, plan, &space, plan.options.descriptors)?;
-        if found.is_sorted {
-            return found.keep(session, plan);
-        }
+    if !plan.quota.takes_strongest() || !gpu::fits(plan, &whole, session.limits()) {
+        return Ok(None);
     }
-    // Otherwise the host chooses among the sites, between finding and describing them.
-    let (sites, words) = tiles::detect(engine, session, plan, image)?;
-    Ok((keypoints(&sites), gpu::stored(plan, &words)))
+    let pixels = pixels(session)?;
+    let space = Space::new(session, plan, whole, pixels)?;
+    let found = gpu::search(session, plan, &space, plan.options.descriptors)?;
+    found.is_sorted.then(|| Ok(features(plan, found.keep(session, plan)?))).transpose()
 }
 
-fn keypoints(sites: &[Site]) -> Mirrored<Keypoint> {
-    Mirrored::on_host(sites.iter().map(|site| site.keypoint).collect())
-}
-
-fn features(plan: &Plan, keypoints: Mirrored<Keypoint>, descriptors: Option<Stored>) -> Features {
+fn features(plan: &Plan, (keypoints, descriptors): Columns) -> Features {
     let describe =
         |stored| Descriptors::from_stored(plan.dimension(), stored).with_kind(plan.kind, plan.options.normalization);
     Features::from_parts(keypoints, descriptors.map(describe), plan.options.sign)

@@ -15,9 +15,9 @@ struct Settings {
     uint capacity;
 };
 
-// Both hold four rows in each entry. Odd pitches and the order of threads keep wide loads free of bank conflicts.
+// Both hold four rows in each entry. The pitches and the order of threads keep wide loads free of bank conflicts.
 groupshared float4 columns[12 * 97];
-groupshared float4 differences[12 * 65];
+groupshared float4 differences[12 * 68];
 
 [ForceInline] float tap(Settings p, int level, int distance) {
     return p.taps[4 * level + distance / 4 % 4][distance % 4];
@@ -72,41 +72,52 @@ uint reaches(Block a, Block b) {
     return bits;
 }
 
-float3 three_around(int column, int row) {
-    int at = row / 4 * 65 + column;
-    float4 middle = differences[at];
-    if (row % 4 == 0) return float3(differences[at - 65].w, middle.x, middle.y);
-    if (row % 4 == 3) return float3(middle.z, middle.w, differences[at + 65].x);
-    return row % 4 == 1 ? middle.xyz : middle.yzw;
+// Where `differences` holds one column of a block.
+int slot_of(int column, int down, int pitch) {
+    return down * pitch + (column & 3) * 16 + (column >> 2);
 }
 
-// Among `wanted`, the pixels that outdo their 8 neighbours and the level below, and do not lie on an edge.
-uint peaks(Block here, Block below, uint wanted, int across, int down, Settings p) {
-    int at = down * 65 + 4 * across;
-    [ForceUnroll] for (int i = 0; i < 4; i++) differences[at + i] = here.at[i];
+float3 three_around(int column, int row, int pitch) {
+    int at = slot_of(column, row >> 2, pitch);
+    float4 middle = differences[at];
+    float above = differences[max(at - pitch, 0)].w, under = differences[min(at + pitch, 12 * 68 - 1)].x;
+    float4 four = (row & 2) == 0 ? float4(above, middle.xyz) : float4(middle.yzw, under);
+    return (row & 1) == 0 ? four.xyz : four.yzw;
+}
+
+// The largest magnitude among each pixel and its 8 neighbours.
+Block largest_around(Block here, int across, int down, int pitch) {
+    int at = slot_of(4 * across, down, pitch);
+    [ForceUnroll] for (int i = 0; i < 4; i++) differences[at + 16 * i] = here.at[i];
     GroupMemoryBarrierWithGroupSync();
-    if (wanted == 0) return 0;
     // Blocks at the tile's rim read a wrong neighbour here, for pixels that are not wanted.
-    int up = max(down - 1, 0) * 65 + 4 * across, under = min(down + 1, 11) * 65 + 4 * across, left = across > 0 ? -1 : 0;
+    int up = down > 0 ? at - pitch : at, under = down < 11 ? at + pitch : at;
     float4 tallest[6];
     [ForceUnroll] for (int i = 0; i < 6; i++) {
-        int offset = i == 0 ? left : i - 1;
+        int offset = i == 0 ? 47 : i == 5 ? 1 : 16 * (i - 1);
         float4 own = abs(i == 0 || i == 5 ? differences[at + offset] : here.at[clamp(i - 1, 0, 3)]);
         float upper = max(own.x, own.y), lower = max(own.z, own.w);
         tallest[i] = float4(max(abs(differences[up + offset].w), upper), max(upper, own.z), max(own.y, lower),
                             max(lower, abs(differences[under + offset].x)));
     }
-    Block rivals;
-    [ForceUnroll] for (int i = 0; i < 4; i++) {
-        rivals.at[i] = max(max(tallest[i | 1], tallest[(i | 1) + 1]), tallest[i % 2 == 0 ? i : i + 2]);
-        rivals.at[i] = max(rivals.at[i], max(abs(below.at[i]), p.threshold));
-    }
+    Block largest;
+    [ForceUnroll] for (int i = 0; i < 4; i++) largest.at[i] = max(max(tallest[i | 1], tallest[(i | 1) + 1]), tallest[i % 2 == 0 ? i : i + 2]);
+    return largest;
+}
+
+// Among `wanted`, the pixels that outdo their neighbours here and `below`, and do not lie on an edge.
+// `below` becomes the largest magnitudes here, and `earlier` loses the candidates that these outdo.
+uint peaks<let SHIFT : int>(Block here, inout Block below, inout uint earlier, uint wanted, int across, int down, Settings p) {
+    int pitch = 66 + 2 * SHIFT;
+    Block largest = largest_around(here, across, down, pitch), rivals;
+    if (earlier != 0) earlier &= reaches(below, largest);
+    [ForceUnroll] for (int i = 0; i < 4; i++) rivals.at[i] = max(largest.at[i], max(abs(below.at[i]), p.threshold));
+    below = largest;
     uint found = wanted & reaches(here, rivals);
     for (uint rest = found; rest != 0; rest &= rest - 1) {
-        int bit = firstbitlow(rest), column = 4 * across + bit / 4, row = 4 * down + bit % 4;
-        if (!is_corner(curvature(three_around(column - 1, row), three_around(column, row), three_around(column + 1, row)), p.edge_bound)) {
-            found &= ~(1u << bit);
-        }
+        int bit = firstbitlow(rest), column = 4 * across + (bit >> 2), row = 4 * down + (bit & 3);
+        float3 bend = curvature(three_around(column - 1, row, pitch), three_around(column, row, pitch), three_around(column + 1, row, pitch));
+        if (!is_corner(bend, p.edge_bound)) found &= ~(1u << bit);
     }
     return found;
 }
@@ -158,8 +169,7 @@ void run<let SHIFT : int, let R0 : int, let R1 : int, let R2 : int, let R3 : int
 
     lower = tile.blur<2, R2>(p);
     store(lower, 2, x, y, rows, levels, octave);
-    Block here = minus(lower, upper);
-    uint3 found = uint3(peaks(here, below, wanted, tile.across, tile.down, p), 0, 0);
+    uint unused = 0, first = peaks<SHIFT>(minus(lower, upper), below, unused, wanted, tile.across, tile.down, p);
 
     upper = tile.blur<3, R3>(p);
     store(upper, 3, x, y, rows, levels, octave);
@@ -167,14 +177,10 @@ void run<let SHIFT : int, let R0 : int, let R1 : int, let R2 : int, let R3 : int
         uint at = octave.next + uint(y / 2 + i / 2) * uint((octave.width + 1) / 2) + uint(x / 2 + i % 2);
         if ((i & 2) < rows && x + 2 * (i % 2) < octave.width) bases[at] = upper.at[2 * (i % 2)][i & 2];
     }
-    below = minus(upper, lower);
-    if (found.x != 0) found.x &= reaches(here, below);
-    found.y = peaks(below, here, wanted, tile.across, tile.down, p);
+    uint second = peaks<SHIFT>(minus(upper, lower), below, first, wanted, tile.across, tile.down, p);
+    uint third = peaks<SHIFT>(minus(tile.blur<4, R4>(p), upper), below, second, wanted, tile.across, tile.down, p);
 
-    here = minus(tile.blur<4, R4>(p), upper);
-    if (found.y != 0) found.y &= reaches(below, here);
-    found.z = peaks(here, below, wanted, tile.across, tile.down, p);
-
+    uint3 found = uint3(first, second, third);
     if ((found.x | found.y | found.z) == 0) return;
     uint slot = counts[CANDIDATES + octave.list].add(countbits(found.x) + countbits(found.y) + countbits(found.z));
     [ForceUnroll] for (uint level = 0; level < 3; level++) {

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::window::{BATCH, Outline, Place, Window};
 use crate::features::lanes::{decay, store};
-use crate::features::site::Site;
+use crate::features::site::{Site, wrap};
 
 const BINS: usize = 36;
 
@@ -71,9 +71,4 @@ pub(super) fn orient<S: Simd>(simd: S, window: &mut Window, site: &Site, most: u
     peaks.sort_by(|a, b| a.1.total_cmp(&b.1));
     oriented
         .extend(peaks.iter().map(|&(_, angle)| Site { keypoint: crate::Keypoint { angle, ..site.keypoint }, ..*site }));
-}
-
-/// The same angle from 0 up to, and without, 2π.
-pub(in crate::features) fn wrap(angle: f32) -> f32 {
-    Some(angle.rem_euclid(TAU).abs()).filter(|&angle| angle < TAU).unwrap_or(0.0)
 }

@@ -10,8 +10,8 @@ struct Orienting {
 static const uint BINS = 36;
 static const float VOTE_SIGMA = 1.5;
 
-// Eight copies, because neighbouring pixels tend to hit the same bin.
-groupshared Atomic<uint> votes[BINS * 8];
+// The last bin stands for the first.
+groupshared Atomic<uint> votes[(BINS + 1) * 8];
 groupshared float histogram[BINS], smooth[BINS], peaks[BINS];
 
 // Whether this thread's bin is one of the site's directions, and its angle if so.
@@ -19,28 +19,30 @@ bool orient(Site site, Octave octave, uint thread, StructuredBuffer<float> level
     Window window = Window(site, octave);
     float sigma = VOTE_SIGMA * window.sigma, radius = p.radius * sigma, falloff = -0.7213475 / (sigma * sigma);
     window.cut(float2(radius), levels);
-    float unit = window.unit(7 * (sigma + 1) * (sigma + 1));
-    for (uint i = thread; i < BINS * 8; i += 64) votes[i].store(0);
+    float unit = window.unit(2.6 * sigma);
+    for (uint i = thread; i < (BINS + 1) * 8; i += 64) votes[i].store(0);
     GroupMemoryBarrierWithGroupSync();
     for (int row = window.region.y + thread / 8; row < window.region.w; row += 8) {
         float dy = float(row - window.y) - window.rest.y;
         int2 ends = window.columns(disc_span(radius, dy));
-        for (int column = ends.x + thread % 8; column < ends.y; column += 8) {
-            float dx = float(column - window.x) - window.rest.x;
-            float2 gradient = window.polar(column, row, levels);
+        int start = window.start + row * window.pitch, column = ends.x + thread % 8;
+        float dx = float(column - window.x) - window.rest.x;
+        for (int at = start + column; at < start + ends.y; at += 8, dx += 8) {
+            float2 gradient = window.polar(at, levels);
             float weight = gradient.x * unit * exp2((dx * dx + dy * dy) * falloff);
-            float position = min(gradient.y < 0 ? gradient.y + 1 : gradient.y, 0.999999) * BINS;
-            uint bin = uint(position);
+            float position = (gradient.y < 0 ? gradient.y + 1 : gradient.y) * (BINS - 1e-5);
+            uint bin = uint(position), slot = 8 * bin + thread % 8;
             float upper = weight * (position - bin);
-            votes[8 * bin + thread % 8].add(fixed_point(weight - upper));
-            votes[8 * (bin + 1 == BINS ? 0 : bin + 1) + thread % 8].add(fixed_point(upper));
+            votes[slot].add(vote(weight - upper));
+            votes[slot + 8].add(vote(upper));
         }
     }
     GroupMemoryBarrierWithGroupSync();
     uint bin = min(thread, BINS - 1), previous = (bin + BINS - 1) % BINS, next = (bin + 1) % BINS;
     if (thread < BINS) {
         uint sum = 0;
-        [ForceUnroll] for (uint i = 0; i < 8; i++) sum += votes[8 * bin + (i + bin / 4) % 8].load();
+        [ForceUnroll] for (uint i = 0; i < 8; i++) sum += tally(votes[8 * bin + (i + bin / 4) % 8].load());
+        for (uint i = 0; i < 8 && bin == 0; i++) sum += tally(votes[8 * BINS + i].load());
         histogram[bin] = sum;
     }
     GroupMemoryBarrierWithGroupSync();

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::Sift;
 use crate::features::budget::Quota;
 use crate::features::site::{Rect, Site};
-use crate::{DescriptorKind, Keypoint};
+use crate::{DescriptorKind, Element, Keypoint};
 
 /// The blur that an image is taken to have, in its pixels.
 const IMAGE_BLUR: f64 = 0.5;
@@ -51,6 +51,11 @@ impl Filter {
 
     pub fn radius(&self) -> i32 {
         self.taps.len() as i32 - 1
+    }
+
+    /// The first `N` taps, with zeros past the radius.
+    pub fn padded<const N: usize>(&self) -> [f32; N] {
+        std::array::from_fn(|at| self.taps.get(at).copied().unwrap_or(0.0))
     }
 
     /// The source pixels that make the outputs in `region`, with the corner rounded down to a whole source step.
@@ -154,6 +159,16 @@ impl Plan {
     /// Values in a descriptor.
     pub fn dimension(&self) -> usize {
         if self.kind == DescriptorKind::Gloh { 272 } else { 128 }
+    }
+
+    /// 32-bit words in a descriptor.
+    pub fn descriptor_words(&self) -> usize {
+        self.dimension() / if self.options.element == Element::U8 { 4 } else { 1 }
+    }
+
+    /// The type of the descriptors, if there are to be any.
+    pub fn element(&self) -> Option<Element> {
+        self.options.descriptors.then_some(self.options.element)
     }
 
     /// The site of a given keypoint, on the level nearest in log scale.

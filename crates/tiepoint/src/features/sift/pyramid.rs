@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cpu::{self, Sources};
-use super::orient::wrap;
 use super::plan::Plan;
 use super::space::{Extent, Space};
 use super::{gpu, tiles};
 use crate::device::{Gpu, lock};
-use crate::features::site::{Site, check_given};
+use crate::features::described::Described;
+use crate::features::site::{Site, check_given, wrap};
 use crate::image::Grey;
 use crate::options::choice;
 use crate::{Angles, DescriptorKind, Detector, Engine, Error, Features, Image, Keypoint, Options, Result};
@@ -40,7 +40,11 @@ pub struct Pyramid<'a> {
 impl<'a> Pyramid<'a> {
     pub(in crate::features) fn new(engine: &Engine, image: Grey<'a>, detector: &Detector) -> Result<Self> {
         detector.check()?;
-        let (Detector::Sift(options) | Detector::Gloh(options)) = detector;
+        let options = match detector {
+            Detector::Sift(options) | Detector::Gloh(options) => options,
+            #[cfg(feature = "surf")]
+            Detector::Surf(_) => return Err(Error::option("method", detector, "sift or gloh for a pyramid")),
+        };
         let plan = Plan::new(options, detector.kind(), image.width, image.height);
         Ok(Self { engine: engine.clone(), plan, image, bases: OnceLock::new(), space: Mutex::default() })
     }
@@ -70,28 +74,21 @@ impl<'a> Pyramid<'a> {
         self.describe_sites(rectangles.iter().enumerate().map(site).collect::<Result<_>>()?, false)
     }
 
-    fn describe_sites(&self, mut sites: Vec<Site>, orient: bool) -> Result<Features> {
-        let descriptors = match self.engine.gpu()? {
-            Some(gpu) => gpu::stored(&self.plan, &self.describe_on_gpu(gpu, &mut sites, orient)?),
-            None => self.on_cpu(|sources| {
-                if orient {
-                    sites = sources.orient(&sites, 1)?;
-                }
-                self.plan.options.descriptors.then(|| sources.describe(&sites)).transpose()
-            })?,
+    fn describe_sites(&self, sites: Vec<Site>, orient: bool) -> Result<Features> {
+        let signed = sites.iter().any(|site| site.keypoint.sign != 0.0);
+        let described = match self.engine.gpu()? {
+            Some(gpu) => self.describe_on_gpu(gpu, sites, orient)?,
+            None => self.on_cpu(|sources| sources.finish(&sites, orient.into(), self.plan.options.descriptors))?,
         };
-        let mut features = super::features(&self.plan, super::keypoints(&sites), descriptors);
-        features.signed = sites.iter().any(|site| site.keypoint.sign != 0.0);
-        Ok(features
-            .with_image_size(self.image.width, self.image.height)
-            .with_range(self.image.range.0, self.image.range.1))
+        let features = Features { signed, ..super::features(&self.plan, described.into_columns(self.plan.element())) };
+        Ok(features.of_image(&self.image))
     }
 
-    fn describe_on_gpu(&self, gpu: Arc<Gpu>, sites: &mut [Site], orient: bool) -> Result<Vec<u32>> {
+    fn describe_on_gpu(&self, gpu: Arc<Gpu>, sites: Vec<Site>, orient: bool) -> Result<Described> {
         let (plan, whole, mut kept) = (&self.plan, Extent::rest(&self.plan, 0), lock(&self.space));
         let session = &mut self.engine.session(&gpu)?;
         if !gpu::fits(plan, &whole, session.limits()) {
-            return tiles::describe(&self.engine, session, plan, &self.image, sites, orient);
+            return tiles::describe(&self.engine, session, plan, &self.image, &sites, orient);
         }
         let space = match kept.take().filter(|(owner, _)| Arc::ptr_eq(owner, &gpu)) {
             Some((_, space)) => space,

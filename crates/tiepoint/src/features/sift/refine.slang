@@ -6,6 +6,7 @@
 #include "../fit.slang"
 
 struct Refining {
+    float4 taps[15];  // 20 for each of the levels 0, 4 and 5
     uint list, candidate_capacity, capacity, groups;
     uint first_index, levels, last_stored, tap_stride;
     uint subpixel, darkness, is_signed;
@@ -15,64 +16,79 @@ struct Refining {
 static const int MOST_MOVES = 4;
 static const float MOVE_BEYOND = 0.6, LARGEST_OFFSET = 1.0, SEAM_DISCOUNT = 0.994;
 
-// For each of four levels: its taps from −32 on, and three rows of source columns filtered downwards.
-groupshared float weights[4][64];
-groupshared float halfway[4][3][49];
+// For each of those levels: its taps from −24 on, and four rows of source columns filtered downwards.
+groupshared float weights[3][48];
+groupshared float halfway[3][4][41];
 groupshared float gaussians[36];
 groupshared int3 verdict;
 
-// occupancy 20
-[shader("compute")][numthreads(64, 1, 1)]
-void sift_refine(uint3 group : SV_GroupID, uint thread : SV_GroupIndex, uniform StructuredBuffer<Octave> octaves,
-                 uniform StructuredBuffer<float> taps, uniform StructuredBuffer<uint> pixels, uniform StructuredBuffer<float> bases,
-                 uniform StructuredBuffer<float> levels, uniform StructuredBuffer<uint2> candidates,
-                 uniform RWStructuredBuffer<Atomic<uint>> counts, uniform RWStructuredBuffer<Site> places, uniform Refining p) {
+struct Reach<let SHIFT : int, let WIDEST : int> {
+    static const int ROWS = 3 + SHIFT, ABOVE = WIDEST >> SHIFT, HELD = ABOVE + ((ROWS - 1 + WIDEST) >> SHIFT) + 1;
+};
+
+// Filters one source column into `halfway`, for `COUNT` levels from `FIRST` on. `top` is the row of the first result.
+void filter_down<let SHIFT : int, let FIRST : int, let COUNT : int, let RADIUS : int, let WIDEST : int>(
+    StructuredBuffer<uint> pixels, StructuredBuffer<float> bases, Octave octave, int column, int top, uint thread, Refining p) {
+    typealias Own = Reach<SHIFT, WIDEST>;
+    float held[Own.HELD];
+    uint indices[Own.HELD], x = clamp(column, 0, octave.source_width - 1);
+    [ForceUnroll] for (int i = 0; i < Own.HELD; i++) {
+        indices[i] = uint(clamp((top >> SHIFT) - Own.ABOVE + i, 0, octave.source_height - 1)) * uint(octave.source_width) + x;
+    }
+    if (octave.source == BYTES) {
+        [ForceUnroll] for (int i = 0; i < Own.HELD; i++) held[i] = pixel_at(pixels, indices[i], true);
+    } else if (octave.source == FLOATS) {
+        [ForceUnroll] for (int i = 0; i < Own.HELD; i++) held[i] = pixel_at(pixels, indices[i], false);
+    } else {
+        [ForceUnroll] for (int i = 0; i < Own.HELD; i++) held[i] = bases[octave.source + indices[i]];
+    }
+    [ForceUnroll] for (int level = FIRST; level < FIRST + COUNT; level++) {
+        [ForceUnroll] for (int row = 0; row < Own.ROWS; row++) {
+            float sum = 0;
+            [ForceUnroll] for (int i = 0; i < Own.HELD; i++) {
+                int distance = abs(row - ((i - Own.ABOVE) << SHIFT));
+                if (distance <= (level == FIRST ? RADIUS : WIDEST)) sum += p.taps[5 * level + distance / 4 % 5][distance % 4] * held[i];
+            }
+            halfway[level][row][thread] = sum;
+        }
+    }
+}
+
+// The radii of the levels 0, 4 and 5 are at most 6, 15 and 18 + SHIFT.
+void refine<let SHIFT : int>(uint group, uint thread, StructuredBuffer<Octave> octaves, StructuredBuffer<uint> pixels,
+                             StructuredBuffer<float> bases, StructuredBuffer<float> levels, StructuredBuffer<uint2> candidates,
+                             RWStructuredBuffer<Atomic<uint>> counts, RWStructuredBuffer<Site> places, StructuredBuffer<float> taps,
+                             Refining p) {
+    const int THREADS = 64 >> SHIFT, LEFT = 18 >> SHIFT, COLUMNS = 39 - 18 * SHIFT;
     uint count = min(counts[CANDIDATES + p.list].load(), p.candidate_capacity);
-    for (uint item = group.x; item < count; item += p.groups) {
+    if (group >= count) return;
+    [ForceUnroll] for (uint i = 0; i < 3; i++) {
+        for (int at = thread; at < 48 && p.last_stored == p.levels; at += THREADS) weights[i][at] = taps[(6 * p.list + (i == 0 ? 0 : 3 + i)) * p.tap_stride + abs(at - 24)];
+    }
+    for (uint item = group; item < count; item += p.groups) {
         uint2 packed = candidates[p.list * p.candidate_capacity + item];
         Octave octave = octaves[(packed.x >> 24) - p.first_index];
-        int x = packed.x & 0xffffff, y = packed.y & 0xffffff, level = packed.y >> 24, shift = octave.shift;
+        int x = packed.x & 0xffffff, y = packed.y & 0xffffff, level = packed.y >> 24;
         for (int moves = 0;; moves++) {
-            // The first 36 threads each stand for one value.
-            uint slot = min(thread / 9, 3), own_level = level - 1 + slot;
-            int dx = int(thread % 3) - 1, row = thread / 3 % 3, own_radius = -1;
-            float value = 0;
-            if (own_level >= octave.first_stored && own_level <= p.last_stored) {
-                value = levels[level_start(octave, own_level) + uint(y + row - 1) * uint(octave.pitch) + uint(x + dx)];
+            for (uint i = thread; i < 36; i += THREADS) {
+                uint own = level - 1 + i / 9, at = uint(y - 1 + i / 3 % 3) * uint(octave.pitch) + uint(x - 1 + i % 3);
+                if (own >= octave.first_stored && own <= p.last_stored) gaussians[i] = levels[level_start(octave, own) + at];
             }
-            int radii[4];
-            [ForceUnroll] for (uint i = 0; i < 4; i++) {
-                uint needed = level - 1 + i, start = octave.taps + needed * p.tap_stride;
-                radii[i] = -1;
-                if (needed < octave.first_stored || needed > p.last_stored) {
-                    radii[i] = int(taps[start]);
-                    weights[i][thread] = taps[start + 1 + abs(int(thread) - 32)];
+            if (octave.first_stored > 0) {
+                int first = ((x - 1) >> SHIFT) - LEFT, top = (y - 1) >> SHIFT << SHIFT;
+                if (thread < COLUMNS) {
+                    if (level == 1) filter_down<SHIFT, 0, 1, 6, 6>(pixels, bases, octave, first + thread, top, thread, p);
+                    else if (level == 2) filter_down<SHIFT, 1, 1, 15, 15>(pixels, bases, octave, first + thread, top, thread, p);
+                    else filter_down<SHIFT, 1, 2, 15, 18 + SHIFT>(pixels, bases, octave, first + thread, top, thread, p);
                 }
-                if (i == slot) own_radius = radii[i];
-            }
-            GroupMemoryBarrierWithGroupSync();
-            for (uint i = 0; i < 4; i++) {
-                int radius = i == 0 ? radii[0] : i == 1 ? radii[1] : i == 2 ? radii[2] : radii[3];
-                int column = ((x + 1 + radius) >> shift) - int(thread);
-                if (radius < 0 || column << shift < x - 1 - radius) continue;
-                float3 sums = 0;
-                for (int source = (y + 1 + radius) >> shift; source << shift >= y - 1 - radius; source -= 4) {
-                    float values[4];
-                    [ForceUnroll] for (int k = 0; k < 4; k++) values[k] = source_at(pixels, bases, octave, column, source - k);
-                    [ForceUnroll] for (int k = 0; k < 4; k++) {
-                        int at = 32 + y - ((source - k) << shift);
-                        sums += float3(weights[i][at - 1], weights[i][at], weights[i][at + 1]) * values[k];
-                    }
+                GroupMemoryBarrierWithGroupSync();
+                if (thread < (level == 3 ? 18 : 9)) {
+                    uint which = min(level - 1, 1) + thread / 9, row = y - 1 - top + thread / 3 % 3;
+                    int start = 24 + x - 1 + int(thread % 3) - (first << SHIFT);
+                    float2 sums = 0;
+                    [ForceUnroll] for (int i = 0; i < COLUMNS; i++) sums[i % 2] += weights[which][start - (i << SHIFT)] * halfway[which][row][i];
+                    gaussians[(level == 1 ? 0 : level == 2 ? 27 : 18) + thread] = sums.x + sums.y;
                 }
-                [ForceUnroll] for (int k = 0; k < 3; k++) halfway[i][k][thread] = sums[k];
-            }
-            GroupMemoryBarrierWithGroupSync();
-            if (thread < 36) {
-                int last = (x + 1 + own_radius) >> shift;
-                for (int source = last; own_radius >= 0 && source << shift >= x - 1 - own_radius; source--) {
-                    value += weights[slot][32 + x + dx - (source << shift)] * halfway[slot][row][last - source];
-                }
-                gaussians[thread] = value;
             }
             GroupMemoryBarrierWithGroupSync();
             if (thread == 0) {
@@ -111,4 +127,22 @@ void sift_refine(uint3 group : SV_GroupID, uint thread : SV_GroupIndex, uniform 
             level += move.z;
         }
     }
+}
+
+// occupancy 32
+[shader("compute")][numthreads(32, 1, 1)]
+void sift_refine_doubled(uint3 group : SV_GroupID, uint thread : SV_GroupIndex, uniform StructuredBuffer<Octave> octaves,
+    uniform StructuredBuffer<float> taps, uniform StructuredBuffer<uint> pixels, uniform StructuredBuffer<float> bases,
+    uniform StructuredBuffer<float> levels, uniform StructuredBuffer<uint2> candidates,
+    uniform RWStructuredBuffer<Atomic<uint>> counts, uniform RWStructuredBuffer<Site> places, uniform Refining p) {
+    refine<1>(group.x, thread, octaves, pixels, bases, levels, candidates, counts, places, taps, p);
+}
+
+// occupancy 16
+[shader("compute")][numthreads(64, 1, 1)]
+void sift_refine(uint3 group : SV_GroupID, uint thread : SV_GroupIndex, uniform StructuredBuffer<Octave> octaves,
+    uniform StructuredBuffer<float> taps, uniform StructuredBuffer<uint> pixels, uniform StructuredBuffer<float> bases,
+    uniform StructuredBuffer<float> levels, uniform StructuredBuffer<uint2> candidates,
+    uniform RWStructuredBuffer<Atomic<uint>> counts, uniform RWStructuredBuffer<Site> places, uniform Refining p) {
+    refine<0>(group.x, thread, octaves, pixels, bases, levels, candidates, counts, places, taps, p);
 }

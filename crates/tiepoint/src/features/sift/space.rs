@@ -38,9 +38,9 @@ pub(super) struct Layout {
 }
 
 /// The radii that `octave.slang` has room for, and those that `refine.slang` has for the last level.
-const DOUBLED_RADII: [i32; 6] = [6, 8, 10, 12, 15, 22];
-const FIRST_RADII: [i32; 6] = [6, 7, 10, 12, 15, 22];
-const LATER_RADII: [i32; 6] = [0, 5, 7, 10, 13, 22];
+const DOUBLED_RADII: [i32; 6] = [6, 8, 10, 12, 15, 19];
+const FIRST_RADII: [i32; 6] = [6, 7, 10, 12, 15, 18];
+const LATER_RADII: [i32; 6] = [0, 5, 7, 10, 13, 18];
 
 /// Whether the fused kernels cover these options.
 fn is_fused(plan: &Plan) -> bool {
@@ -94,7 +94,7 @@ pub(super) struct Space {
     pub layouts: Vec<Layout>,
     pub octaves: Buffer,
     pub taps: Buffer,
-    /// Floats for each filter: its radius, then its taps, then zeros.
+    /// Floats for each filter: its taps, then zeros.
     pub tap_stride: usize,
     pub pixels: Buffer,
     pub bases: Buffer,
@@ -115,10 +115,9 @@ impl Space {
     pub fn new(session: &mut Session, plan: &Plan, extent: Extent, source: DevicePixels) -> Result<Self> {
         let (stored, octaves) = (stored_levels(plan), &plan.octaves[extent.octaves.clone()]);
         let filters = || octaves.iter().take(2).flat_map(|octave| octave.filters.iter());
-        let tap_stride = filters().map(|filter| filter.taps.len()).fold(33, usize::max) + 1;
+        let tap_stride = filters().map(|filter| filter.taps.len()).fold(25, usize::max);
         let mut taps = Vec::new();
         for filter in filters() {
-            taps.push(filter.radius() as f32);
             taps.extend(&filter.taps);
             taps.resize(taps.len().next_multiple_of(tap_stride), 0.0);
         }
@@ -188,10 +187,7 @@ impl Space {
         let (width, height) = (layout.width as usize, layout.height as usize);
         let (threshold, capacity) = (plan.candidate_threshold(), candidates.capacity as u32);
         let Some(halfway) = &self.halfway else {
-            let mut taps = [[0.0; 16]; 5];
-            taps.iter_mut()
-                .zip(filters.iter())
-                .for_each(|(taps, filter)| taps[..filter.taps.len()].copy_from_slice(&filter.taps));
+            let taps = std::array::from_fn(|level| filters[level].padded());
             let settings =
                 Settings { taps, layout: *layout, threshold, edge_bound: plan.edge_bound(EDGE_SLACK), capacity };
             let buffers = [&self.pixels, &self.bases, &self.levels, candidates.list, candidates.counts];
@@ -205,8 +201,7 @@ impl Space {
         let halved_level = plan.options.levels as u32;
         let mut pass = Pass { layout: *layout, level: 0, halved_level, radius: 0, taps: 0, threshold, capacity };
         for (level, filter) in (0..).zip(filters.iter()) {
-            pass =
-                Pass { level, radius: filter.radius(), taps: layout.taps + level * self.tap_stride as u32 + 1, ..pass };
+            pass = Pass { level, radius: filter.radius(), taps: layout.taps + level * self.tap_stride as u32, ..pass };
             let columns = [layout.source_width as usize, height, 1];
             commands.cover(
                 kernel!("sift_blur_down"),

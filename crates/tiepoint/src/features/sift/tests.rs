@@ -5,7 +5,7 @@ use super::space::stored_levels;
 use super::*;
 use crate::features::tests::{agreement, bytes, cosine, rows};
 use crate::testing::{cpu, engines, gpu_engines, photo, render, texture};
-use crate::{Angles, Detector, Element, Normalization};
+use crate::{Angles, Detector, Element, Keypoint, Normalization};
 
 /// Options that take each route through the kernels.
 fn variants() -> [Sift; 6] {

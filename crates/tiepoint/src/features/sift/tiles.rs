@@ -12,6 +12,7 @@ use super::refine::MOST_MOVES;
 use super::space::{Extent, Space};
 use super::window::Place;
 use crate::device::Session;
+use crate::features::described::Described;
 use crate::features::set::gather;
 use crate::features::site::{Rect, Site};
 use crate::image::Grey;
@@ -82,14 +83,9 @@ fn walk(
     Ok(())
 }
 
-/// The features of an image of any size, as sites and the words of their descriptors.
-pub(super) fn detect(
-    engine: &Engine,
-    session: &mut Session,
-    plan: &Plan,
-    image: &Grey,
-) -> Result<(Vec<Site>, Vec<u32>)> {
-    let (mut sites, mut words) = (Vec::new(), Vec::new());
+/// The features of an image of any size.
+pub(super) fn detect(engine: &Engine, session: &mut Session, plan: &Plan, image: &Grey) -> Result<Described> {
+    let mut all = Described::default();
     let largest = |index: usize| {
         let scale =
             plan.options.sigma * (1.0 + 1.0 / plan.options.levels as f32).exp2() * plan.octaves[index].pixel_size();
@@ -103,12 +99,10 @@ pub(super) fn detect(
         let is_whole =
             space.extent.octaves.len() == plan.octaves.len() && space.extent.core == plan.octaves[0].bounds();
         found = if is_whole { plan.quota } else { plan.quota.for_a_part() }.choose(&found);
-        words.extend(gpu::describe(session, plan, space, &mut found, false)?);
-        sites.extend(found);
+        all.append(gpu::describe(session, plan, space, found, false)?);
         Ok(())
     })?;
-    let rows = plan.quota.rows(&sites);
-    Ok((gather(&sites, 1, &rows), gather(&words, gpu::words_a_site(plan), &rows)))
+    Ok(all.within(&plan.quota))
 }
 
 /// [`gpu::describe`] for an image of any size.
@@ -117,11 +111,10 @@ pub(super) fn describe(
     session: &mut Session,
     plan: &Plan,
     image: &Grey,
-    sites: &mut [Site],
+    sites: &[Site],
     orient: bool,
-) -> Result<Vec<u32>> {
-    let length = gpu::words_a_site(plan);
-    let mut words = vec![0; sites.len() * length];
+) -> Result<Described> {
+    let (mut all, mut places) = (Described::default(), vec![0; sites.len()]);
     let mut reaches = vec![0.0f32; plan.octaves.len()];
     sites.iter().for_each(|site| reaches[site.octave()] = reaches[site.octave()].max(reach(plan, site)));
     walk(
@@ -140,15 +133,11 @@ pub(super) fn describe(
                 space.extent.octaves.contains(&site.octave()) && is_in_core
             };
             let rows: Vec<usize> = (0..sites.len()).filter(|&row| is_here(&sites[row])).collect();
-            let mut here = gather(sites, 1, &rows);
+            rows.iter().zip(all.sites.len()..).for_each(|(&row, place)| places[row] = place);
             space.build(session, plan)?;
-            let values = gpu::describe(session, plan, space, &mut here, orient)?;
-            for (at, row) in rows.into_iter().enumerate() {
-                sites[row] = here[at];
-                words[row * length..][..length].copy_from_slice(&values[at * length..][..length]);
-            }
+            all.append(gpu::describe(session, plan, space, gather(sites, 1, &rows), orient)?);
             Ok(())
         },
     )?;
-    Ok(words)
+    Ok(all.select(&places))
 }

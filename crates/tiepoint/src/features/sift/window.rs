@@ -54,19 +54,19 @@ impl Outline {
         }
     }
 
-    /// The least and greatest dx in the row at `dy`.
+    /// The least and greatest dx in the rows at `dy`.
     #[inline(always)]
-    fn span(&self, dy: f32) -> (f32, f32) {
+    fn spans<S: Simd>(&self, simd: S, dy: S::f32s) -> (S::f32s, S::f32s) {
         match *self {
             Self::Disc { radius } => {
-                let half = (radius * radius - dy * dy).max(0.0).sqrt();
-                (-half, half)
+                let half = (S::f32s::splat(simd, radius * radius) - dy * dy).max(0.0).sqrt();
+                (half * -1.0, half)
             }
             Self::Turned { along, across, cos, sin } => {
                 // |dx·cos + dy·sin| ≤ along and |dy·cos − dx·sin| ≤ across.
                 let (over_cos, over_sin) =
                     (1.0 / cos.abs().max(1e-6).copysign(cos), 1.0 / sin.abs().max(1e-6).copysign(sin));
-                let (first, second) = (-dy * sin * over_cos, dy * cos * over_sin);
+                let (first, second) = (dy * (-sin * over_cos), dy * (cos * over_sin));
                 let (first_half, second_half) = (along * over_cos.abs(), across * over_sin.abs());
                 ((first - first_half).max(second - second_half), (first + first_half).min(second + second_half))
             }
@@ -101,6 +101,8 @@ pub(super) struct Window<'a> {
     sources: &'a [&'a Grey<'a>],
     blur: Blur,
     level: [Plane; 1],
+    /// The octave and level that `level` holds a part of.
+    origin: u32,
     batch: Box<Batch>,
 }
 
@@ -108,47 +110,62 @@ impl<'a> Window<'a> {
     pub fn new(simd: fearless_simd::Level, plan: &'a Plan, sources: &'a [&'a Grey<'a>]) -> Self {
         let empty = [0.0; BATCH + 2 * WIDEST];
         let batch = Box::new(Batch { dx: empty, dy: empty, gx: empty, gy: empty, len: 0, largest_magnitude: 0.0 });
-        Self { plan, sources, blur: Blur::new(simd), level: Default::default(), batch }
+        Self { plan, sources, blur: Blur::new(simd), level: Default::default(), origin: u32::MAX, batch }
     }
 
-    /// Hands every pixel within `outline` that has all four neighbours to `consume`.
-    #[inline(always)]
-    pub fn read<S: Simd>(&mut self, simd: S, site: &Site, outline: Outline, mut consume: impl FnMut(&Batch)) {
+    /// Blurs the box around `outline`, unless it is at hand, and returns its pixels that have all four neighbours.
+    pub fn fetch(&mut self, site: &Site, outline: Outline) -> Rect {
         let (place, octave) = (Place::new(self.plan, site), &self.plan.octaves[site.octave()]);
         let ([across, down], [x, y]) = (outline.reach(), [place.x, place.y].map(f32::floor));
-        // Offsets are taken from the whole pixel, so that they round alike anywhere in a large image.
-        let (x_rest, y_rest) = (place.x - x, place.y - y);
-        let [left, top] = [x_rest - across, y_rest - down].map(|at| at.ceil().max(-1e8) as i32);
-        let [right, bottom] = [x_rest + across, y_rest + down].map(|at| at.floor().min(1e8) as i32 + 1);
+        let [left, top] = [place.x - x - across, place.y - y - down].map(|at| at.ceil().max(-1e8) as i32);
+        let [right, bottom] = [place.x - x + across, place.y - y + down].map(|at| at.floor().min(1e8) as i32 + 1);
         let region = Rect { left, top, right, bottom }.moved(x as i32, y as i32).within(&octave.bounds().grown(-1));
+        let is_at_hand = self.origin == site.origin && region.within(&self.level[0].region.grown(-1)) == region;
+        if !region.is_empty() && !is_at_hand {
+            let filter = &octave.filters[site.level()..=site.level()];
+            self.blur.run(self.sources[site.octave()], filter, region.grown(1), &mut self.level);
+            self.origin = site.origin;
+        }
+        region
+    }
+
+    /// Hands the gradient at every pixel within `outline` to `consume`.
+    #[inline(always)]
+    pub fn read<S: Simd>(&mut self, simd: S, site: &Site, outline: Outline, mut consume: impl FnMut(&Batch)) {
+        let (place, region) = (Place::new(self.plan, site), self.fetch(site, outline));
         if region.is_empty() {
             return;
         }
-        let filter = &octave.filters[site.level()..=site.level()];
-        self.blur.run(self.sources[site.octave()], filter, region.grown(1), &mut self.level);
+        // Offsets are taken from the whole pixel, so that they round alike anywhere in a large image.
+        let (x, y) = (place.x.floor(), place.y.floor());
+        let (x_rest, y_rest) = (place.x - x, place.y - y);
         let (level, batch, lanes) = (&self.level[0], &mut *self.batch, S::f32s::LEN);
         let (values, pitch) = (level.values(), level.pitch);
         // The GPU sums in fixed point and needs a bound. Only outliers far beyond white reach it.
         let centre = level
             .index((x as i32).clamp(region.left, region.right - 1), (y as i32).clamp(region.top, region.bottom - 1));
         batch.largest_magnitude = 2.0 * values[centre].abs().max(1.0);
-        let mut len = 0;
-        for row in region.rows() {
-            let dy = (row - y as i32) as f32 - y_rest;
-            let (least, greatest) = outline.span(dy);
-            let mut column = ((x_rest + least).ceil().clamp(-1e8, 1e8) as i32 + x as i32).max(region.left);
-            let end = ((x_rest + greatest).floor().clamp(-1e8, 1e8) as i32 + x as i32 + 1).min(region.right);
-            while column < end {
-                let at = level.index(column, row);
-                store(lane_numbers(simd) + ((column - x as i32) as f32 - x_rest), &mut batch.dx, len);
-                store(S::f32s::splat(simd, dy), &mut batch.dy, len);
-                store(load(simd, values, at + 1) - load(simd, values, at - 1), &mut batch.gx, len);
-                store(load(simd, values, at + pitch) - load(simd, values, at - pitch), &mut batch.gy, len);
-                len += lanes.min((end - column) as usize);
-                column += lanes as i32;
-                if len > BATCH - lanes {
-                    batch.len = std::mem::take(&mut len);
-                    consume(batch);
+        let (mut len, x, y) = (0, x as i32, y as i32);
+        let (leftmost, rightmost) = ((region.left - x) as f32, (region.right - x) as f32);
+        for first_row in region.rows().step_by(lanes) {
+            let dy = lane_numbers(simd) + (first_row - y) as f32 - y_rest;
+            let (least, greatest) = outline.spans(simd, dy);
+            let starts = (least + x_rest).ceil().clamp(leftmost, rightmost).to_int::<S::i32s>();
+            let ends = ((greatest + x_rest).floor() + 1.0).clamp(leftmost, rightmost).to_int::<S::i32s>();
+            for (lane, row) in (first_row..region.bottom).take(lanes).enumerate() {
+                let (mut column, end) = (starts[lane].max(region.left - x), ends[lane].min(region.right - x));
+                while column < end {
+                    let around = &values[level.index(x + column, row - 1)..][..2 * pitch + lanes];
+                    store(lane_numbers(simd) + (column as f32 - x_rest), &mut batch.dx, len);
+                    store(S::f32s::splat(simd, dy[lane]), &mut batch.dy, len);
+                    store(load(simd, around, pitch + 1) - load(simd, around, pitch - 1), &mut batch.gx, len);
+                    store(load(simd, around, 2 * pitch) - load(simd, around, 0), &mut batch.gy, len);
+                    len += lanes.min((end - column) as usize);
+                    column += lanes as i32;
+                    if len > BATCH - lanes {
+                        batch.len = std::mem::take(&mut len);
+                        consume(batch);
+                    }
                 }
             }
         }

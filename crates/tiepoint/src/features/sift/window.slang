@@ -8,7 +8,7 @@ struct Window {
     float2 rest;  // and its offset from there
     float sigma;
     int4 region;
-    uint start, pitch;
+    int start, pitch;
     float largest_magnitude;
 
     __init(Site site, Octave octave) {
@@ -32,7 +32,7 @@ struct Window {
             return;
         }
         int2 centre = clamp(int2(x, y), region.xy, region.zw - 1);
-        largest_magnitude = 2 * max(abs(levels[start + uint(centre.y) * pitch + uint(centre.x)]), 1);
+        largest_magnitude = 2 * max(abs(levels[start + centre.y * pitch + centre.x]), 1);
     }
 
     // The first column, and the one after the last, for a least and a greatest dx.
@@ -42,19 +42,28 @@ struct Window {
     }
 
     // The gradient's magnitude, and its direction in turns.
-    float2 polar(int column, int row, StructuredBuffer<float> levels) {
-        uint at = start + uint(row) * pitch + uint(column);
+    float2 polar(int at, StructuredBuffer<float> levels) {
         float gx = levels[at + 1] - levels[at - 1], gy = levels[at + pitch] - levels[at - pitch];
         return float2(min(sqrt(gx * gx + gy * gy), largest_magnitude), turns(gy, gx));
     }
 
-    // Votes are summed as integers, whose sum does not depend on order. With this unit, neither one vote nor those
-    // of `area` pixels overflow.
-    float unit(float area) {
-        float2 size = float2(region.zw - region.xy);
-        return min(4194304.0, 4e9 / max(min(area, size.x * size.y), 1)) / largest_magnitude;
+    // Votes are summed as integers, whose sum does not depend on order. Each of eight neighbouring threads has its
+    // own copy of the histogram. With this unit a copy stays within 24 bits, if its bins are `extent` pixels across.
+    float unit(float extent) {
+        float2 size = min(float2(region.zw - region.xy), extent);
+        return 16e6 / ((size.x / 8 + 1) * (size.y + 2) * largest_magnitude);
     }
 };
+
+// Adding 2²³ rounds a vote without the slow conversion unit. It leaves the integer in the low 24 bits, and the
+// exponent's bits above them are masked off once, from the sum.
+uint vote(float value) {
+    return asuint(value + 8388608.0);
+}
+
+uint tally(uint votes) {
+    return votes & 0xffffff;
+}
 
 float2 disc_span(float radius, float dy) {
     return float2(-1, 1) * sqrt(max(radius * radius - dy * dy, 0));

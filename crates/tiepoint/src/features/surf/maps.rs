@@ -1,0 +1,59 @@
+//! The maps of the fast Hessian, to look at.
+
+use fearless_simd::dispatch;
+
+use super::Surf;
+use super::hessian::Strips;
+use super::integral::Integral;
+use super::plan::Plan;
+use crate::features::detector::grey;
+use crate::{Engine, Error, Image, Options, Result};
+
+/// The derivatives and the response of one SURF filter, as `f32` images. They are 0 where an octave's largest
+/// filter would leave the image.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HessianMaps {
+    /// The second derivative along x.
+    pub dxx: Image<'static>,
+    /// The second derivative along y.
+    pub dyy: Image<'static>,
+    /// The mixed derivative.
+    pub dxy: Image<'static>,
+    /// Dxx·Dyy − c·Dxy².
+    pub response: Image<'static>,
+    /// Input pixels from one sample to the next; sample (0, 0) is at pixel (0, 0).
+    pub step: usize,
+}
+
+impl Engine {
+    /// The maps of one filter size. They are rendered for this call, on the CPU under any device.
+    pub fn hessian_maps(
+        &self,
+        image: &Image<'_>,
+        options: &Surf,
+        octave: usize,
+        interval: usize,
+    ) -> Result<HessianMaps> {
+        options.check()?;
+        for (name, value, count) in [("octave", octave, options.octaves), ("interval", interval, options.intervals)] {
+            if value >= count {
+                return Err(Error::option(name, value, format!("below {count}")));
+            }
+        }
+        let (plan, integral) =
+            (Plan::new(options, image.width(), image.height())?, Integral::new(self.simd(), &grey(self, image)?));
+        let (octave, mut strips) = (&plan.octaves[octave], Strips::new(image.width()));
+        let (step, (first, columns), (_, rows)) =
+            (octave.step as usize, octave.samples(image.width()), octave.samples(image.height()));
+        let (width, height, skipped) =
+            (image.width().div_ceil(step), image.height().div_ceil(step), first as usize / step);
+        let mut maps = [(); 4].map(|()| vec![0.0; width * height]);
+        for row in (skipped..skipped + rows).filter(|_| columns > 0) {
+            let mut rows = maps.each_mut().map(|map| &mut map[row * width + skipped..]);
+            dispatch!(self.simd(), simd => strips.row(simd, &integral, (octave, interval), plan.cross_weight, (row * step) as i32, &mut rows));
+        }
+        let [response, dxx, dyy, dxy] = maps.map(|map| Image::new(width, height, 1, map));
+        Ok(HessianMaps { dxx: dxx?, dyy: dyy?, dxy: dxy?, response: response?, step })
+    }
+}

@@ -132,7 +132,7 @@ def scaling(scratch: Path, views: int, device: str, photos: list[Path]) -> Row:
     for count in (views, 10 * views):
         centres = np.c_[450 + 40 * np.arange(count), np.full(count, 450)]
         render(scratch / str(count), 128 + 24 * noise(1, 900 + 40 * count, 900), centres, (640, 480), 1)
-        arguments = [scratch / str(count), "--database", scratch / f"{count}.db", "--pairing", "sequential"]
+        arguments = [f"{scratch}/{count}", "--database", f"{scratch}/{count}.db", "--pairing", "sequential"]
         # The child reports its own peak, which unlike that of wait4 leaves out the memory of this process.
         program = "import sys, tiepoint._native as n; n.run_command(sys.argv); print(open('/proc/self/status').read())"
         start, before = time.perf_counter(), os.times()

@@ -85,7 +85,7 @@ def photograph(image: Array, matrix: Array, size: tuple[int, int], noise: float,
     finer = np.array([[5, 0, 2], [0, 5, 2], [0, 0, 1]]) @ matrix
     points = cv2.warpPerspective(image.astype(np.float32), finer, (5 * size[0], 5 * size[1]), flags=cv2.INTER_CUBIC)
     view = cv2.resize(points, size, interpolation=cv2.INTER_AREA)
-    return np.clip(np.rint(view + np.random.default_rng(seed).normal(0, noise, view.shape)), 0, 255).astype(np.uint8)
+    return np.asarray(np.rint(view + np.random.default_rng(seed).normal(0, noise, view.shape)).clip(0, 255), np.uint8)
 
 
 def refinement(image: Array, device: str) -> Row:

@@ -202,6 +202,8 @@ def test_the_command_masks_skips_and_draws(photos, tmp_path):
         assert (report["images"], report["new_images"], result.stderr) == (2, new, b"")
         assert [skipped["name"] for skipped in report["skipped"]] == NAMES[2:]
     assert report["skipped"][-1]["cause"] == "the file is empty" and (folder / "matrix.png").exists()
+    clash = subprocess.run(command(folder, tmp_path / "e.db", "--picture", folder / "0.JPG"), capture_output=True)
+    assert clash.returncode == 2 and b"this is an input" in clash.stderr
     for (data,) in query(tmp_path / "d.db", "SELECT data FROM keypoints"):
         assert 190 < np.frombuffer(data, np.float32)[::6].max() <= 200
 

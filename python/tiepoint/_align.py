@@ -78,7 +78,7 @@ def align(
     Args:
         refine: Polish the model on the pixels themselves, allowing for a change of gain and offset.
         tilts: Try simulated tilts when plain matching finds under 15 independent inliers.
-        guided: Gather more matches near where the first model puts them, and fit again.
+        guided: Gather more matches near where the first model puts them and fit again, unless it has 500 already.
         threshold: The largest error of an inlier, in pixels of `image_b`.
         mask_a: Zero where the first image is not to be used; likewise `mask_b`.
         range: The values of black and white in both images; by default each has its own, from its content.
@@ -126,7 +126,7 @@ def warp(
         size = [operator.index(side) for side in shape or getattr(matrix_or_flow, "shape_b", pixels.shape)][:2]
         if len(size) < 2 or min(size) < 1:
             raise ValueError(f"shape must be (height, width), each at least 1, got {shape}")
-        matrix = [*mapping.tolist(), [0, 0, 1]][:3]
+        matrix = [*mapping.tolist(), [0.0, 0.0, 1.0]][:3]
         warped = _native.warp_by_matrix(prepared, matrix, (size[1], size[0]), str(device), options)
     elif mapping.ndim == 3 and mapping.shape[2] == 2:
         if shape is not None and tuple(shape[:2]) != mapping.shape[:2]:

@@ -1,6 +1,6 @@
 //! `tiepoint align`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
@@ -44,8 +44,21 @@ pub struct Align {
     detector: DetectorFlags,
 }
 
+/// Refuses an output that is one of the inputs, by whatever path.
+pub fn check_not_input(output: &Path, inputs: &[&PathBuf]) -> anyhow::Result<()> {
+    let is_input = |output: PathBuf| inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == output));
+    anyhow::ensure!(
+        !output.canonicalize().is_ok_and(is_input),
+        "{}: this is an input; name another file to write",
+        output.display()
+    );
+    Ok(())
+}
+
 impl Align {
     pub fn run(&self, context: &Context) -> anyhow::Result<()> {
+        let inputs: Vec<&PathBuf> = [&self.a, &self.b].into_iter().chain(&self.mask_a).chain(&self.mask_b).collect();
+        self.picture.iter().chain(&self.warped).try_for_each(|output| check_not_input(output, &inputs))?;
         let (engine, options) = (&context.engine, self.options.0.clone().detector(&self.detector.0));
         let (a, b) = (self.reading.open(&self.a)?, self.reading.open(&self.b)?);
         let [mask_a, mask_b] = [&self.mask_a, &self.mask_b].map(|path| path.as_deref().map(Mask::open).transpose());
@@ -55,7 +68,7 @@ impl Align {
         let alignment = engine.align(&first, &second, &options)?;
         let (matrix, inliers, residual) = (alignment.matrix(), alignment.inliers().len(), alignment.residual());
         if let Some(path) = &self.picture {
-            draw::matches(&a, &b, alignment.inliers(), Some(&matrix))?.save(path)?;
+            draw::alignment(&a, &b, &alignment)?.save(path)?;
         }
         if let Some(path) = &self.warped {
             engine.warp(&a, &matrix, (b.width(), b.height()), &self.warping.0)?.save(path)?;

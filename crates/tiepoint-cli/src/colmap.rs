@@ -1,14 +1,17 @@
 //! `tiepoint colmap`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
-use tiepoint::{ColmapOptions, Detector, Device, Engine, EngineOptions, OptionInfo, Options, Progress, Stage, draw};
+use tiepoint::{
+    ColmapOptions, Detector, Device, Engine, EngineOptions, Image, OptionInfo, Options, Progress, Stage, draw,
+};
 
 use crate::Context;
+use crate::align::check_not_input;
 use crate::flags::{DetectorFlags, Flags};
 
 /// Extract, match and verify a folder of photos into a database for COLMAP's mapper
@@ -47,6 +50,11 @@ pub struct Colmap {
 
 impl Colmap {
     pub fn run(&self, context: &Context) -> Result<()> {
+        if let Some(picture) = &self.picture {
+            check_not_input(picture, &self.pair_list.iter().chain([&self.database]).collect::<Vec<_>>())?;
+            let is_photo = [&self.folder].into_iter().chain(&self.masks).any(|folder| is_photo_in(picture, folder));
+            anyhow::ensure!(!is_photo, "{}: this is an input; name another file to write", picture.display());
+        }
         let job = tiepoint::Colmap::new(&self.folder, &self.database)
             .options(self.options.0.clone().detector(&self.detector.0))
             .except(self.picture.iter().cloned().collect())
@@ -78,6 +86,18 @@ impl Colmap {
             }),
         )
     }
+}
+
+/// Whether `file` lies below `folder` and is not the match matrix of an earlier run, which is symmetric.
+fn is_photo_in(file: &Path, folder: &Path) -> bool {
+    let is_below =
+        file.canonicalize().is_ok_and(|file| folder.canonicalize().is_ok_and(|folder| file.starts_with(folder)));
+    let is_matrix = |image: Image| {
+        let red = |x: usize, y: usize| image.row::<u8>(y).map(|row| row[x * image.channels()]);
+        let is_mirrored = |at: usize| red(at, at / 3).zip(red(at / 3, at)).is_some_and(|(a, b)| a.abs_diff(b) < 16);
+        image.width() == image.height() && (0..image.width()).all(is_mirrored)
+    };
+    is_below && !Image::open(file).is_ok_and(is_matrix)
 }
 
 /// One bar for each stage, which draws only on a terminal.

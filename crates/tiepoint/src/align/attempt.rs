@@ -139,7 +139,7 @@ impl Attempt {
         let (matrix, threshold) = (self.matrix(), self.model.threshold());
         let rematch = |link: &Link| {
             let [[a, b], [c, d]] = jacobian(&link.views[1].to_image, [0.0; 2]);
-            let radius = (2.0 * threshold / (a * d - b * c).abs().sqrt()).max(1.0).min(1e6);
+            let radius = (2.0 * threshold / (a * d - b * c).abs().sqrt()).clamp(1.0, 1e6);
             let guide = Guide::homography(to_rows(&link.between_views(&matrix)), radius);
             let matches = engine.match_guided(&link.views[0].features, &link.views[1].features, &guide, &matching)?;
             Ok(Link { views: link.views.clone(), matches })

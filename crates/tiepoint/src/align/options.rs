@@ -78,7 +78,7 @@ pipeline_options! {
     pub struct AlignOptions {
         /// The kind of transform.
         model: Transform = Transform::Homography,
-        /// Gather more matches near where the first model puts them, and fit again.
+        /// Gather more matches near where the first model puts them and fit again, unless it has 500 independent inliers.
         guided: bool = true,
         /// Try simulated tilts of the images when plain matching finds under 15 independent inliers.
         tilts: bool = true,

@@ -18,6 +18,8 @@ use crate::{Device, Engine, Error, Image, Result, RobustOptions, Transform};
 
 /// Support from which a model is beyond doubt.
 const FIRM: usize = 15;
+/// Support from which more matches no longer make the model better.
+const AMPLE: usize = 500;
 /// The least support that is reported, once nothing better can be found.
 const LEAST: usize = 8;
 /// The least support that is worth a test.
@@ -45,7 +47,11 @@ impl<'a> Search<'a> {
         search.escalate()?;
         let reason = match search.best {
             Some(best) if best.support >= LEAST || !options.robust.refuse => {
-                return if options.guided { best.guided(engine, options, &options.robust) } else { Ok(best) };
+                return if options.guided && best.support < AMPLE {
+                    best.guided(engine, options, &options.robust)
+                } else {
+                    Ok(best)
+                };
             }
             Some(best) => format!("only {} independent matches agree, and {LEAST} are needed", best.support),
             None => search.reason.unwrap_or_default(),

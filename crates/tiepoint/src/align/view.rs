@@ -11,7 +11,7 @@ const MARGIN: f64 = 3.0;
 /// The mapping counts as affine along this many pixels of a row.
 const RUN: usize = 16;
 /// The most samples along one side of a pixel.
-const MOST_SAMPLES: f64 = 64.0;
+const MOST_SAMPLES: u32 = 64;
 
 /// A frame over an image.
 #[derive(Clone, Copy)]
@@ -99,8 +99,8 @@ impl View {
         for (run, (pixels, valid)) in pixels.chunks_mut(RUN).zip(valid.chunks_mut(RUN)).enumerate() {
             let [[a, b], [c, d]] = jacobian(&self.to_image, [(run * RUN + RUN / 2) as f64, y as f64]);
             // Samples lie about one pixel of the image apart.
-            let [columns, rows] =
-                [a * a + c * c, b * b + d * d].map(|square| (square.sqrt() - 0.2).ceil().min(MOST_SAMPLES).max(1.0));
+            let [columns, rows] = [a * a + c * c, b * b + d * d]
+                .map(|square| f64::from(((square.sqrt() + 0.8) as u32).clamp(1, MOST_SAMPLES)));
             let (across, down) = ([a / columns, c / columns], [b / rows, d / rows]);
             let corner = [0, 1].map(|axis| (across[axis] * (1.0 - columns) + down[axis] * (1.0 - rows)) / 2.0);
             let margin = [a.abs() + b.abs(), c.abs() + d.abs()].map(|reach| MARGIN * reach - 0.5);

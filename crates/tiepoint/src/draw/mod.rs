@@ -10,10 +10,11 @@ mod flow;
 mod match_matrix;
 mod pyramid;
 
-pub use alignment::*;
+pub use alignment::alignment;
 pub(crate) use canvas::{Canvas, Colour, Placement};
 pub use contact_sheet::{Panel, contact_sheet};
 pub use features::{keypoints, matches};
 pub use flow::flow;
-pub use match_matrix::*;
+#[cfg(feature = "colmap")]
+pub use match_matrix::match_matrix;
 pub use pyramid::pyramid;

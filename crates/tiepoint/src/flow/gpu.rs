@@ -9,7 +9,7 @@ use super::plan::{Energy, Robust, Size};
 use super::schedule::Step;
 use super::search::CELL;
 use crate::device::{Buffer, Commands, Kernel, Mirrored, Session, kernel};
-use crate::image::{Grey, GreyPixels};
+use crate::image::{DevicePixels, Grey};
 use crate::{Engine, Result};
 
 /// The pixels that a workgroup of the solver holds, of which a rim of one for each step goes stale.
@@ -95,12 +95,13 @@ impl<'a> GpuStages<'a> {
         Ok([0, 1, 2].map(|term| terms.iter().map(|pixel| pixel[term]).collect()))
     }
 
-    /// The pixels of a frame on the device, and whether they are bytes, four to a word, rather than floats.
-    fn pixels(&mut self, frame: &Grey) -> Result<(Buffer, bool)> {
-        Ok(match &frame.pixels {
-            GreyPixels::U8(pixels) => (self.session.upload(pixels)?, true),
-            GreyPixels::F32(pixels) => (self.session.upload(pixels)?, false),
-        })
+    /// As [`Stages::load`], for pixels that are on the device already.
+    pub fn load_resident(&mut self, frame: DevicePixels, smoothing: f32) -> Result<Plane> {
+        self.commands.stage("pyramid");
+        let image = self.image([frame.width, frame.height])?;
+        let pixels = Plane { buffer: frame.buffer.into(), size: image.size };
+        self.each_pixel(kernel!("flow_load"), &[&pixels, &image], [frame.is_bytes.into(), 0], &[smoothing]);
+        Ok(image)
     }
 
     /// A plane that may outlive this call.
@@ -147,11 +148,8 @@ impl Stages for GpuStages<'_> {
     type Plane = Plane;
 
     fn load(&mut self, frame: &Grey, smoothing: f32) -> Result<Plane> {
-        self.commands.stage("pyramid");
-        let ((pixels, is_bytes), image) = (self.pixels(frame)?, self.image([frame.width, frame.height])?);
-        let pixels = Plane { buffer: pixels.into(), size: image.size };
-        self.each_pixel(kernel!("flow_load"), &[&pixels, &image], [is_bytes.into(), 0], &[smoothing]);
-        Ok(image)
+        let pixels = frame.upload(&mut self.session)?;
+        self.load_resident(pixels, smoothing)
     }
 
     fn reduce(&mut self, image: &Plane, size: Size, outer_tap: f32) -> Result<Plane> {

@@ -41,7 +41,7 @@ pub(super) fn pyramid<B: Stages>(stages: &mut B, plan: &Plan, frame: &Grey) -> R
     pyramid_over(stages, plan, finest)
 }
 
-fn pyramid_over<B: Stages>(stages: &mut B, plan: &Plan, finest: B::Plane) -> Result<Vec<B::Plane>> {
+pub(super) fn pyramid_over<B: Stages>(stages: &mut B, plan: &Plan, finest: B::Plane) -> Result<Vec<B::Plane>> {
     let mut levels = vec![finest];
     for (finer, level) in plan.levels[1..].iter().enumerate() {
         levels.push(stages.reduce(&levels[finer], level.size, plan.outer_tap())?);

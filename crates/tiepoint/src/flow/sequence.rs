@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::cpu::Cpu;
 use super::gpu::{self, GpuStages};
-use super::pipeline::{estimate, pyramid};
+use super::pipeline::{estimate, pyramid, pyramid_over};
 use super::plan::{Plan, Size};
 use super::{Flow, FlowOptions, plane, resample};
 use crate::device::{Gpu, Mirrored};
-use crate::image::{Grey, each_sample_type};
+use crate::image::{DevicePixels, Grey, each_sample_type};
 use crate::{Engine, Error, Image, Options, Result};
 
 impl Engine {
@@ -58,6 +58,27 @@ impl Engine {
             None => self.parallel(|| Cpu(self).derivatives(&frames))?,
         };
         Ok([Image::new(width, height, 1, ix)?, Image::new(width, height, 1, iy)?, Image::new(width, height, 1, it)?])
+    }
+
+    /// As [`Self::flow`], for frames that are on `gpu` already and were scaled by `range`.
+    pub(crate) fn flow_resident(
+        &self,
+        gpu: &Arc<Gpu>,
+        frames: [DevicePixels; 2],
+        range: (f64, f64),
+        options: &FlowOptions,
+    ) -> Result<Flow> {
+        options.check()?;
+        let [size, other] = frames.each_ref().map(|frame| [frame.width, frame.height]);
+        check_same_size(size, other)?;
+        self.check_room(Some(gpu), size)?;
+        let (plan, mut stages) = (Plan::new(size, options), GpuStages::new(self, self.session(gpu)?, size));
+        let [first, second] = frames.map(|frame| {
+            let finest = stages.load_resident(frame, plan.smoothing())?;
+            pyramid_over(&mut stages, &plan, finest)
+        });
+        let flow = estimate(&mut stages, &plan, [&first?, &second?], None)?;
+        Ok(Flow::from_parts(size[0], size[1], stages.finish(&flow)?, Some(range)))
     }
 
     fn flow_of_pair(
@@ -176,16 +197,19 @@ impl Shared {
 
     /// `frame` with the shared range, unless it states its own or has another type of samples.
     fn admit<'a>(&self, frame: &'a Image<'_>) -> Result<Image<'a>> {
-        let ([width, height], own) = (self.size, [frame.width(), frame.height()]);
-        if own != self.size {
-            let cause = format!("the frames differ in size: {width} × {height} and {} × {}", own[0], own[1]);
-            return Err(Error::InvalidInput(cause));
-        }
+        check_same_size(self.size, [frame.width(), frame.height()])?;
         match frame.range().is_none() && sample_type(frame) == self.sample_type {
             true => frame.view().with_range(self.range.0, self.range.1),
             false => Ok(frame.view()),
         }
     }
+}
+
+fn check_same_size([width, height]: Size, other: Size) -> Result<()> {
+    if [width, height] == other {
+        return Ok(());
+    }
+    Err(Error::InvalidInput(format!("the frames differ in size: {width} × {height} and {} × {}", other[0], other[1])))
 }
 
 fn sample_type(image: &Image<'_>) -> TypeId {

@@ -194,6 +194,19 @@ fn a_sequence_gives_the_flow_of_each_pair_and_survives_a_bad_frame() {
 }
 
 #[test]
+fn frames_already_on_a_gpu_give_the_same_flow() {
+    let (frames, options) = ([0.0, 2.0].map(|u| shifted(70, 50, [u, 0.0])), FlowOptions::default());
+    for engine in gpu_engines() {
+        let gpu = engine.gpu().unwrap().unwrap();
+        let upload = |frame| crate::image::Grey::new(frame).upload(&mut engine.session(&gpu).unwrap()).unwrap();
+        let resident = engine.flow_resident(&gpu, frames.each_ref().map(upload), (0.0, 255.0), &options).unwrap();
+        assert!(
+            resident.vectors().unwrap() == engine.flow(&frames[0], &frames[1], &options).unwrap().vectors().unwrap()
+        );
+    }
+}
+
+#[test]
 fn a_flow_over_the_budget_is_refused_with_what_it_needs() {
     for shared in engines() {
         let engine =

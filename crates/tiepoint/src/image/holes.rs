@@ -23,8 +23,9 @@ pub(super) fn fill(pixels: &mut [f32], width: usize, height: usize) {
     }
     fill(&mut coarse, coarse_width, coarse_height);
     // A fine pixel lies a quarter of a coarse pixel from the nearest coarse one, towards the next.
-    let next =
-        |at: usize, size: usize| if at % 2 == 0 { (at / 2).saturating_sub(1) } else { (at / 2 + 1).min(size - 1) };
+    let next = |at: usize, size: usize| {
+        if at.is_multiple_of(2) { (at / 2).saturating_sub(1) } else { (at / 2 + 1).min(size - 1) }
+    };
     let holes: Vec<usize> = (0..pixels.len()).filter(|&index| pixels[index].is_nan()).collect();
     for &index in &holes {
         let (x, y) = (index % width, index / width);

@@ -19,7 +19,7 @@ use image::ImageFormat;
 
 #[cfg(feature = "colmap")]
 pub(crate) use self::exif::Exif;
-pub(crate) use self::whole::{replace_whole, write_whole};
+pub(crate) use self::whole::write_whole;
 use crate::options::options;
 use crate::{Error, Image, Options, Result};
 

@@ -21,7 +21,7 @@ pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut BufWriter<File>) 
 }
 
 /// Lets `make` fill an empty file beside `path`, which takes the place of `path` only if `make` succeeds.
-pub(crate) fn replace_whole<T>(path: &Path, make: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+fn replace_whole<T>(path: &Path, make: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
     let io = |error| Error::io(path, error);
     // A link stays a link: the file that it names is replaced.
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(io)?;

@@ -73,7 +73,7 @@ def find_homography(
         method: "ransac"; "lmeds", which finds its own threshold; or "least-squares", which trusts every pair.
         threshold: The largest distance of an inlier from where the model puts it, in the units of `b`.
         quality: One number for each pair, higher for those to try first.
-        options: `confidence` (0.999), `max_iterations` (100000), `refuse` (True) and `hypotheses` ("auto").
+        options: `confidence` (0.999), `max_iterations` (40000), `refuse` (True) and `hypotheses` ("auto").
 
     Raises:
         NoModelError: There are too few pairs, the support could be chance, or the points do not determine the model.

@@ -55,7 +55,7 @@ options! {
         /// Sampling ends once a sample of inliers has been drawn with this probability; 1 draws every sample.
         confidence: f64 = 0.999; (Excluded(0.0), Included(1.0)),
         /// The most samples to draw.
-        max_iterations: u32 = 100_000; 1..=1 << 30,
+        max_iterations: u32 = 40_000; 1..=1 << 30,
         /// Chooses the samples. The same seed gives the same result.
         seed: u64 = 0,
         /// Report no model when the support could be chance, or the points leave the model undetermined.

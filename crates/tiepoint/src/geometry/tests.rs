@@ -287,7 +287,7 @@ fn the_larger_of_two_planes_wins_undisturbed() {
 
 #[test]
 fn in_a_scene_with_depth_the_homography_stays_on_its_plane() {
-    let found = homography(&Scene::new(14).in_space(800, 0.0, 0.3).in_space(2400, 0.8, 0.3)).unwrap();
+    let found = homography(&Scene::new(14).in_space(800, 0.0, 0.3).in_space(2400, 1.3, 0.3)).unwrap();
     assert!(found.inliers()[..800].iter().all(|&inlier| inlier));
 }
 

@@ -87,7 +87,7 @@ def compile_entry(entry: Entry) -> list[str]:
     """The text of each of the entry's outputs."""
     if entry.cuda_threads:
         code = f"#define ENTRY_{entry.name}\n" + entry.source.read_text("utf-8")
-        threads, bodies = [entry.cuda_threads, 1, 1], [ptx(code, entry.name, "compute_80")]
+        threads, bodies = [entry.cuda_threads, 1, 1], [ptx(code, entry.name, "compute_80" if "mma." in code else "compute_61")]
     else:
         wgsl = slang(entry, "wgsl")
         threads = [int(count) for count in re.findall(r"@workgroup_size\((\d+), (\d+), (\d+)\)", wgsl)[0]]

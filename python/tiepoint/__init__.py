@@ -9,6 +9,7 @@ from ._devices import devices as devices
 from ._errors import DeviceError as DeviceError
 from ._errors import NoModelError as NoModelError
 from ._native import __version__ as __version__
+from . import cuda as cuda
 from ._align import *
 from ._collection import *
 from ._features import *

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _native, _tensors
 from ._images import ImageLike, PathLike, Range, prepare
 from ._pictures import Picture, draw_keypoints
 
@@ -54,35 +54,38 @@ class Features:
         features._native = native
         return features
 
-    def _columns(self, columns: int | slice) -> NDArray[np.float32]:
-        values = self._native.table()[:, columns].copy()
+    def _column(self, column: int) -> NDArray[np.float32]:
+        values = self._native.table()[:, column].copy()
         values.flags.writeable = False
         return values
 
     @cached_property
     def xy(self) -> NDArray[np.float32]:
         """N × 2 positions in pixels; the centre of the top-left pixel is (0, 0)."""
-        return self._columns(slice(2))
+        # A pair of floats moves several times faster as one number.
+        pairs = self._native.table().view(np.int64)[:, :1].copy()
+        pairs.flags.writeable = False
+        return pairs.view(np.float32)
 
     @cached_property
     def scale(self) -> NDArray[np.float32]:
         """The Gaussian σ of each, in pixels."""
-        return self._columns(2)
+        return self._column(2)
 
     @cached_property
     def angle(self) -> NDArray[np.float32]:
         """Radians, as atan2(dy, dx) with y pointing down, from 0 up to 2π."""
-        return self._columns(3)
+        return self._column(3)
 
     @cached_property
     def response(self) -> NDArray[np.float32]:
         """The detector's strength, by which features are ordered."""
-        return self._columns(4)
+        return self._column(4)
 
     @cached_property
     def sign(self) -> NDArray[np.float32]:
         """1 for a dark blob, −1 for a bright one, 0 if not recorded. Opposite signs never match."""
-        return self._columns(5)
+        return self._column(5)
 
     @property
     def descriptors(self) -> NDArray[Any] | None:
@@ -207,6 +210,8 @@ def detect(
     """
     if max_features is not None or upright is not False:
         options.update(max_features=max_features, upright=upright)
+    if mask is None and (home := _tensors.home_of(image, device)):
+        return Features._wrap(_native.detect_cuda(_tensors.borrow(image, range), method, home, options))
     return Features._wrap(_native.detect(prepare(image, range, mask), method, str(device), options))
 
 

@@ -42,7 +42,7 @@ impl Mask {
             Some(
                 rows.into_iter()
                     .flat_map(|row| row.chunks(image.channels()))
-                    .map(|pixel| allows(pixel).into())
+                    .map(|pixel| u8::from(allows(pixel)))
                     .collect(),
             )
         }

@@ -2,6 +2,7 @@
 
 mod call;
 mod collection;
+mod cuda;
 mod devices;
 mod draw;
 mod features;
@@ -26,6 +27,7 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    cuda::register(module)?;
     devices::register(module)?;
     collection::register(module)?;
     draw::register(module)?;

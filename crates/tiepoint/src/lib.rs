@@ -18,6 +18,8 @@ mod flow;
 mod formats;
 mod geometry;
 mod image;
+#[cfg(feature = "cuda")]
+mod interop;
 mod matching;
 mod options;
 #[cfg(test)]
@@ -36,6 +38,8 @@ pub use flow::*;
 pub use formats::*;
 pub use geometry::*;
 pub use image::*;
+#[cfg(feature = "cuda")]
+pub use interop::*;
 pub use matching::*;
 pub use options::{OptionInfo, Options};
 pub use timings::{Detail, Timings};

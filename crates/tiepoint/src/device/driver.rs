@@ -28,6 +28,11 @@ pub(super) trait Driver: Send + Sync {
     fn is_lost(&self) -> bool;
     fn allocate(&self, bytes: usize) -> Result<Memory>;
     fn queue(&self) -> Result<Box<dyn Queue>>;
+    /// Waits for all work on the device, that of other libraries too.
+#[cfg(feature = "cuda")]
+    fn wait_for_others(&self) -> Result<()> {
+        Ok(())
+    }
     /// Brings on the loss of the device, as near as the driver allows.
     #[cfg(test)]
     fn lose(&self);
@@ -43,6 +48,11 @@ pub(super) trait Queue: Send + Any {
     /// but for the last.
     fn read(&mut self, memory: &Memory, offset: usize, bytes: usize, sink: &mut dyn FnMut(&[u8])) -> Result<()>;
     fn wait(&mut self) -> Result<()>;
+    /// Makes later work wait for what other libraries have queued on CUDA's legacy default stream.
+#[cfg(feature = "cuda")]
+    fn follow_default_stream(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// The device time of each timed run since the last call.
     fn take_times(&mut self) -> Result<Vec<Duration>>;
 }

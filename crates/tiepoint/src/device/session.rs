@@ -57,6 +57,12 @@ impl Gpu {
         self.driver.is_lost()
     }
 
+    /// Waits for all work on the device, that of other libraries too.
+#[cfg(feature = "cuda")]
+    pub fn wait_for_others(&self) -> Result<()> {
+        claim_drivers().and_then(|()| self.driver.wait_for_others())
+    }
+
     /// Takes the lowest free lane, so that a lone caller always finds its recordings again.
     pub(crate) fn session(self: &Arc<Self>, recorder: Option<Arc<Recorder>>) -> Result<Session> {
         claim_drivers()?;
@@ -160,6 +166,12 @@ impl Session {
     /// Waits for the work so far, and reports its failure.
     pub fn wait(&mut self) -> Result<()> {
         self.lane.queue.wait()
+    }
+
+    /// Makes later work wait for what other libraries have queued on CUDA's legacy default stream.
+#[cfg(feature = "cuda")]
+    pub fn follow_default_stream(&mut self) -> Result<()> {
+        self.lane.queue.follow_default_stream()
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 
 use super::{Gate, Nearest, Set};
-use crate::device::{Buffer, Commands, Gpu, Kernel, Limits, kernel};
+use crate::device::{Buffer, Commands, Gpu, Kernel, Limits, Session, kernel};
 use crate::features::Stored;
 use crate::{Element, Engine, Result};
 
@@ -60,12 +60,33 @@ pub(super) fn search<T>(
         };
         let batch;
         (batch, pairs) = pairs.split_at(pairs.iter().take_while(fits).count().max(1));
-        let (rows, table) = search_batch(engine, gpu, batch, gate)?;
+        let (mut session, result, table) = search_batch(engine, gpu, batch, gate)?;
+let rows: Vec<Nearest> = session.read(&result, 0..result.bytes() / size_of::<Nearest>())?;
+drop(session);
         results.extend(
             table.iter().map(|pair| finish(&rows[pair.row_offset as usize..][..pair.first_count as usize], element)),
         );
     }
     Ok(results)
+}
+
+#[cfg(feature = "cuda")]
+impl Engine {
+/// The number of matches, and their pairs, distances and ratios on the device.
+pub(crate) fn match_resident(&self, gpu: &Arc<Gpu>, first: &crate::Features, second: &crate::Features, options: &crate::MatchOptions) -> Result<(usize, [Buffer; 3])> {
+crate::Options::check(options)?;
+let (sets, rows) = ([Set::of(first)?, Set::of(second)?], first.len());
+super::check_compatible(sets[0].descriptors, sets[1].descriptors)?;
+let (mut session, nearest, _) = search_batch(self, gpu, &[sets], None)?;
+let (pairs, distances, ratios) = (session.allocate::<[i64; 2]>(rows)?, session.allocate::<f32>(rows)?, session.allocate::<f32>(rows)?);
+let (count, mut commands) = (session.allocate::<u32>(1)?, Commands::default());
+let is_float = sets[0].descriptors.element() == Element::F32;
+let tests = [rows as u32, is_float.into(), options.mutual.into(), options.ratio.to_bits(), options.max_distance.unwrap_or(f32::MAX).to_bits()];
+commands.stage("select");
+commands.dispatch(kernel!("match_select"), [1; 3], &[&nearest, &pairs, &distances, &ratios, &count], &tests);
+session.run(&commands)?;
+Ok((session.read::<u32>(&count, 0..1)?[0] as usize, [pairs, distances, ratios]))
+}
 }
 
 fn padded(set: &Set) -> usize {
@@ -120,7 +141,7 @@ fn search_batch(
     gpu: &Arc<Gpu>,
     pairs: &[[Set; 2]],
     gate: Option<&Gate>,
-) -> Result<(Vec<Nearest>, Vec<Pair>)> {
+) -> Result<(Session, Buffer, Vec<Pair>)> {
     let (mut sets, mut table, mut rows, mut columns) = (Vec::new(), Vec::new(), 0, 0);
     for &[first, second] in pairs {
         table.push(Pair {
@@ -202,5 +223,5 @@ fn search_batch(
     let groups = [(most_rows / TILE).min(256), (most_rows / TILE).div_ceil(256), pairs.len()];
     commands.dispatch(kernel!("match_finish"), groups, &[&table_buffer, &row_parts, &column_parts, &result], &shape);
     session.run(&commands)?;
-    Ok((session.read(&result, 0..rows)?, table))
+    Ok((session, result, table))
 }

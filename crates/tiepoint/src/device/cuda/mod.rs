@@ -85,7 +85,7 @@ pub(super) fn open(index: usize) -> Result<Box<dyn Driver>> {
         memory: (info.memory.unwrap_or(0) / 4) as usize,
         tensor_cores: capability >= (8, 0),
     };
-    let context = Context { device, handle, kernels: Mutex::default(), lost: AtomicBool::new(false) };
+    let context = Context { device, handle, kernels: Mutex::default(), lost: AtomicBool::new(false), capturing: Mutex::default() };
     Ok(Box::new(Cuda { context: Arc::new(context), info, limits }))
 }
 
@@ -94,6 +94,7 @@ struct Context {
     handle: sys::CUcontext,
     kernels: Mutex<HashMap<&'static str, (sys::CUmodule, sys::CUfunction)>>,
     lost: AtomicBool,
+    capturing: Mutex<()>,
 }
 
 // SAFETY: the driver's handles may be used from any thread that has made their context current.
@@ -146,21 +147,25 @@ impl Drop for Context {
 
 struct Allocation {
     address: sys::CUdeviceptr,
-    /// `None` for memory that someone else frees.
-    owner: Option<Arc<Context>>,
+    context: Arc<Context>,
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Some(context) = &self.owner {
             // SAFETY: the address came from `cuMemAlloc`, and freeing waits for work that uses it.
-            _ = context.enter(|| check(unsafe { sys::cuMemFree_v2(self.address) }));
-        }
+            _ = self.context.enter(|| check(unsafe { sys::cuMemFree_v2(self.address) }));
     }
 }
 
 fn address(memory: &Memory) -> sys::CUdeviceptr {
     memory.downcast_ref::<Allocation>().expect("a buffer stays with the driver that made it").address
+}
+
+impl Buffer {
+    /// The buffer must be of a CUDA device.
+    pub fn cuda_address(&self) -> u64 {
+        address(self.memory())
+    }
 }
 
 /// A buffer as a kernel receives it. The second word is Slang's element count, which no kernel reads.
@@ -191,7 +196,14 @@ impl Driver for Cuda {
         let mut address = 0;
         // SAFETY: the pointer is to a local.
         self.context.enter(|| check(unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }))?;
-        Ok(Box::new(Allocation { address, owner: Some(self.context.clone()) }))
+        Ok(Box::new(Allocation { address, context: self.context.clone() }))
+    }
+
+    fn wait_for_others(&self) -> Result<()> {
+        // The driver refuses to wait while a graph is being captured.
+        let _no_capture = lock(&self.context.capturing);
+        // SAFETY: the context is current.
+        self.context.enter(|| check(unsafe { sys::cuCtxSynchronize() }))
     }
 
     fn queue(&self) -> Result<Box<dyn Queue>> {

@@ -125,6 +125,7 @@ impl Stream {
 
     fn capture(&self, steps: &[Step]) -> Result<Graph> {
         const USE_NODE_PRIORITY: u64 = 8;
+let _capturing = crate::device::lock(&self.context.capturing);
         let (mut graph, mut executable) = (null_mut(), null_mut());
         // SAFETY: the capture is always ended, and the graph destroyed once its executable form exists.
         unsafe {
@@ -182,7 +183,8 @@ impl Queue for Stream {
             this.busy = true;
             let key = key(steps);
             let graph = match this.graphs.take(&key) {
-                Some(None) if steps.len() > 2 => Some(this.capture(steps)?),
+                // Another library that waits for the whole device spoils a capture; the steps then run one by one.
+Some(None) if steps.len() > 2 => this.capture(steps).ok(),
                 known => known.flatten(),
             };
             if timed {
@@ -230,6 +232,10 @@ impl Queue for Stream {
 
     fn wait(&mut self) -> Result<()> {
         if self.busy { self.enter(Self::synchronize) } else { Ok(()) }
+    }
+
+    fn follow_default_stream(&mut self) -> Result<()> {
+        self.enter(|this| this.order(null_mut(), this.main))
     }
 
     fn take_times(&mut self) -> Result<Vec<Duration>> {

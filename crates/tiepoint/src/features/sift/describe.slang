@@ -2,7 +2,8 @@
 // gradient image is ever stored. Twin: `describe.rs`.
 //
 // The histogram has a spare bin on each axis, in place of a test or a wrap. So the 8 votes of a sample lie at fixed
-// offsets from one address.
+// offsets from one address. Shared memory is the limit: of the four threads in a warp that share a copy, two start
+// with the even direction and two with the odd one, so that at most two meet in a bank.
 #include "window.slang"
 
 struct Describing {
@@ -14,14 +15,14 @@ struct Describing {
 static const uint ROOT = 0, PLAIN = 1, RAW = 2;
 static const float GLOH_RADIUS = 3.5355339, CLAMP = 0.2;
 
-// 6 × 6 × 9 and 3 × 9 × 17 bins, each in 8 copies.
-groupshared Atomic<uint> sift_votes[41 * 64];
-groupshared Atomic<uint> gloh_votes[58 * 64];
+// 6 × 6 × 10 and 3 × 9 × 18 bins, each in 8 copies.
+groupshared Atomic<uint> sift_votes[45 * 64];
+groupshared Atomic<uint> gloh_votes[61 * 64];
 groupshared float values[272];
 groupshared float partial[2][64];
 
 uint bin_index<let GLOH : bool>(uint row, uint column, uint direction) {
-    return GLOH ? (row * 9 + column) * 17 + direction : (row * 6 + column) * 9 + direction;
+    return GLOH ? (row * 9 + column) * 18 + direction : (row * 6 + column) * 10 + direction;
 }
 
 uint copies_of<let GLOH : bool>(uint bin, uint thread) {
@@ -63,7 +64,7 @@ void describe<let GLOH : bool, let LENGTH : int>(Site site, uint item, Octave oc
     float falloff = site.aspect == 0 ? -0.18033688 : 0, own_turn = site.keypoint.angle / TAU;
     float copy = thread % 8, log_unit = log2(unit);
 
-    [ForceUnroll] for (uint i = 0; i < (GLOH ? 58 : 41); i++) {
+    [ForceUnroll] for (uint i = 0; i < (GLOH ? 61 : 45); i++) {
         if (GLOH) gloh_votes[64 * i + thread].store(0);
         else sift_votes[64 * i + thread].store(0);
     }
@@ -85,13 +86,17 @@ void describe<let GLOH : bool, let LENGTH : int>(Site site, uint item, Octave oc
             }
             float3 position = float3(grid, frac(own_turn - gradient.y) * (GLOH ? 15.99999 : 7.99999)), lower = floor(position);
             float3 upper_share = position - lower, lower_share = 1 - upper_share;
-            uint slot = uint(lower.y * (GLOH ? 1224 : 432) + (lower.x * (GLOH ? 136 : 72) + (lower.z * 8 + copy)));
+            int slot = int(lower.y * (GLOH ? 1296 : 480) + (lower.x * (GLOH ? 144 : 80) + (lower.z * 8 + copy)));
+            int swap = (slot ^ thread) & 8;
+            int2 slots = int2(slot + swap, slot + 8 - swap);
+            float first_share = swap != 0 ? upper_share.z : lower_share.z;
             float weight = gradient.x * exp2(square * falloff + log_unit);
             [ForceUnroll] for (uint i = 0; i < 8; i++) {
                 float share = weight * (i / 4 == 0 ? lower_share.y : upper_share.y) * (i / 2 % 2 == 0 ? lower_share.x : upper_share.x);
-                uint value = vote(share * (i % 2 == 0 ? lower_share.z : upper_share.z)), offset = 8 * bin_index<GLOH>(i / 4, i / 2 % 2, i % 2);
-                if (GLOH) gloh_votes[slot + offset].add(value);
-                else sift_votes[slot + offset].add(value);
+                uint value = vote(share * (i % 2 == 0 ? first_share : 1 - first_share));
+                int word = slots[i % 2] + 8 * int(bin_index<GLOH>(i / 4, i / 2 % 2, 0));
+                if (GLOH) gloh_votes[word].add(value);
+                else sift_votes[word].add(value);
             }
         }
     }

@@ -23,7 +23,7 @@ use super::described::{Columns, Described};
 use crate::device::Session;
 use crate::image::{DevicePixels, Grey};
 use crate::{DescriptorKind, Descriptors, Engine, Features, Result};
-use plan::Plan;
+pub(super) use plan::Plan;
 use space::{Extent, Space};
 
 pub(super) fn detect(engine: &Engine, image: &Grey, options: &Sift, kind: DescriptorKind) -> Result<Features> {
@@ -51,7 +51,7 @@ pub(super) fn detect(engine: &Engine, image: &Grey, options: &Sift, kind: Descri
 }
 
 /// The features, unless the image needs tiles or the host must choose among them.
-fn run_at_once(
+pub(super) fn run_at_once(
     session: &mut Session,
     plan: &Plan,
     pixels: impl FnOnce(&mut Session) -> Result<DevicePixels>,

@@ -90,11 +90,11 @@ impl Octave {
     }
 }
 
-pub(super) struct Plan {
+pub(in crate::features) struct Plan {
     pub options: Sift,
     pub kind: DescriptorKind,
     /// Never empty. Those before `first` only lead to the next.
-    pub octaves: Vec<Octave>,
+    pub(super) octaves: Vec<Octave>,
     pub first: usize,
     pub quota: Quota,
 }

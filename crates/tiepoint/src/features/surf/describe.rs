@@ -50,7 +50,7 @@ impl<'a> Describer<'a> {
         let square =
             (0..400).map(|at| ((5 * (at % 4) + at / 16 % 5) as f32 - 9.5, (5 * (at / 4 % 4) + at / 80) as f32 - 9.5));
         let square = Pattern::new(square, if options.weighted { 3.3 } else { f32::INFINITY });
-        Self { options, integral, region, disc: Pattern::new(grid.filter(|(u, v)| u * u + v * v <= 36.0), 2.0), square }
+        Self { options, integral, region, disc: Pattern::new(grid.filter(|(u, v)| u * u + v * v <= 36.0), 2.5), square }
     }
 
     /// Weighted Haar responses of half-side `side` × scale at the places of `pattern`, in the frame turned by `angle`.

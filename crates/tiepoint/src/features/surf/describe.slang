@@ -43,7 +43,7 @@ float2 disc_place(int index) {
 
 float orient(StructuredBuffer<int> sums, float3 keypoint, uint thread, Describing p) {
     uint own = min(thread, 112);
-    float2 place = disc_place(own), response = haar(sums, keypoint, place, 2, float2(1, 0), p) * exp(-0.125 * dot(place, place));
+    float2 place = disc_place(own), response = haar(sums, keypoint, place, 2, float2(1, 0), p) * exp(-0.08 * dot(place, place));
     uint start = uint(int(floor(turns(response.y, response.x) * 4096))) << 20;
     responses[thread] = response;
     directions[thread] = start;

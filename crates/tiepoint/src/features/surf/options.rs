@@ -41,7 +41,7 @@ options! {
         /// The gap between those squares.
         square_gap: f32 = 2.0 / 3.0; 0.0..=4.0,
         /// The weight of Dxy² in the response; higher drops more points on diagonal edges.
-        edge_scale: f32 = 0.81; 0.0..=100.0,
+        edge_scale: f32 = 0.6; 0.0..=100.0,
         /// Fit position and scale between samples.
         subpixel: bool = true,
         /// Record whether each blob is dark or bright. Opposite signs never match.

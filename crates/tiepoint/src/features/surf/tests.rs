@@ -5,7 +5,7 @@ use crate::{Image, Samples};
 
 #[test]
 fn the_maps_equal_sums_over_boxes_with_real_sides() {
-    let (image, options) = (photo(1, 90, 80), Surf::default().initial_scale(2.0));
+    let (image, options) = (photo(1, 90, 80), Surf::default().initial_scale(2.0).edge_scale(0.81));
     let Samples::U8(pixels) = image.samples() else { unreachable!() };
     // The share of each pixel that lies in the box.
     let overlap = |at: usize, centre: f64, half: f64| {

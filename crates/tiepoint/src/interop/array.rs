@@ -1,0 +1,44 @@
+//! Results that another library reads on the device.
+
+use std::sync::Arc;
+
+use crate::device::{Buffer, Gpu};
+
+/// Device memory that holds a finished result. It must not be written to.
+///
+/// Dropping it waits for the whole device, since work on any stream may still be reading it.
+pub struct CudaArray {
+    buffer: Buffer,
+    gpu: Arc<Gpu>,
+}
+
+impl CudaArray {
+    pub(super) fn new(gpu: &Arc<Gpu>, buffer: Buffer) -> Self {
+        Self { buffer, gpu: gpu.clone() }
+    }
+
+    /// Its address in the primary context.
+    pub fn address(&self) -> u64 {
+        self.buffer.cuda_address()
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> crate::Device {
+        self.gpu.info().device
+    }
+}
+
+impl Drop for CudaArray {
+    fn drop(&mut self) {
+        if self.gpu.wait_for_others().is_err() {
+            // It may be in use, so it must never be handed out again.
+            std::mem::forget(self.buffer.clone());
+        }
+    }
+}
+
+impl std::fmt::Debug for CudaArray {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "CudaArray({:#x} on {})", self.address(), self.device())
+    }
+}

@@ -114,7 +114,9 @@ class Bench:
         found = [np.asarray(tiepoint.detect(image, **self.where).descriptors) for image in (self.image, self.second)]
         for size in self.sizes:
             # Where the images have too few descriptors, the rest are the same ones with their values rotated.
-            tables = [np.vstack([np.roll(rows, turn, 1) for turn in range(size // len(rows) + 1)])[:size] for rows in found]
+            tables = [
+                np.vstack([np.roll(rows, turn, 1) for turn in range(size // len(rows) + 1)])[:size] for rows in found
+            ]
             row = measure(partial(tiepoint.match, *tables, **self.where), self.seconds)
             peer = partial(cv2.BFMatcher().knnMatch, tables[0].astype(np.float32), tables[1].astype(np.float32), 2)
             yield f"match {size}", self._beside(row, peer) if size <= 8192 else row

@@ -58,7 +58,9 @@ def entries() -> list[Entry]:
 
 def slang(entry: Entry, target: str) -> str:
     command = [str(SLANGC), str(entry.source), "-target", target, "-entry", entry.name, "-stage", "compute"]
-    result = subprocess.run([*command, "-line-directive-mode", "none"], capture_output=True, encoding="utf-8", check=False)
+    result = subprocess.run(
+        [*command, "-line-directive-mode", "none"], capture_output=True, encoding="utf-8", check=False
+    )
     if result.returncode:
         raise SystemExit(result.stderr)
     return result.stdout
@@ -87,7 +89,10 @@ def compile_entry(entry: Entry) -> list[str]:
     """The text of each of the entry's outputs."""
     if entry.cuda_threads:
         code = f"#define ENTRY_{entry.name}\n" + entry.source.read_text("utf-8")
-        threads, bodies = [entry.cuda_threads, 1, 1], [ptx(code, entry.name, "compute_80" if "mma." in code else "compute_61")]
+        threads, bodies = (
+            [entry.cuda_threads, 1, 1],
+            [ptx(code, entry.name, "compute_80" if "mma." in code else "compute_61")],
+        )
     else:
         wgsl = slang(entry, "wgsl")
         threads = [int(count) for count in re.findall(r"@workgroup_size\((\d+), (\d+), (\d+)\)", wgsl)[0]]

@@ -14,7 +14,10 @@ cupy = pytest.importorskip("cupy", reason="install CuPy into target/venv to test
 COLOUR = tiepoint.read_image(Path(__file__).parents[2] / "samples" / "a.jpg")
 GREY = np.ascontiguousarray(COLOUR[..., 1])
 LIBRARIES = {
-    "torch": (lambda array: torch.from_numpy(array.copy()).cuda(), lambda array: torch.from_dlpack(array).cpu().numpy()),
+    "torch": (
+        lambda array: torch.from_numpy(array.copy()).cuda(),
+        lambda array: torch.from_dlpack(array).cpu().numpy(),
+    ),
     "cupy": (cupy.asarray, lambda array: cupy.from_dlpack(array).get()),
 }
 
@@ -28,9 +31,13 @@ def test_features_matches_and_flow_equal_those_through_the_host(library, method)
     found = [tiepoint.cuda.detect(image, method=method) for image in on_gpu]
     expected = [tiepoint.detect(image, method=method, device="cuda") for image in images]
     for name in ["xy", "scale", "angle", "response", "descriptors"]:
-        assert all(np.array_equal(download(getattr(a, name)), getattr(b, name)) for a, b in zip(found, expected, strict=True))
+        assert all(
+            np.array_equal(download(getattr(a, name)), getattr(b, name)) for a, b in zip(found, expected, strict=True)
+        )
     matches, truth = tiepoint.cuda.match(*found), tiepoint.match(*expected, device="cuda")
-    assert np.array_equal(download(matches.pairs), truth.pairs) and np.allclose(download(matches.distance), truth.distance)
+    assert np.array_equal(download(matches.pairs), truth.pairs) and np.allclose(
+        download(matches.distance), truth.distance
+    )
     flow = tiepoint.flow(GREY[:, 2:], GREY[:, :-2], device="cuda")
     assert np.array_equal(download(tiepoint.cuda.flow(upload(GREY)[:, 2:], upload(GREY)[:, :-2])), flow)
     assert np.array_equal(tiepoint.flow(upload(GREY)[:, 2:], upload(GREY)[:, :-2]), flow)

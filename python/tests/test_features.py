@@ -37,7 +37,10 @@ def test_keypoints_and_descriptors_are_opencvs(device):
 @pytest.mark.parametrize("method", ["sift", "gloh", "surf"])
 def test_matches_follow_a_known_warp(method, device):
     warp = cv2.getRotationMatrix2D((125, 100), 40, 0.8)
-    a, b = (tiepoint.detect(image, method=method, device=device) for image in (SMALL, cv2.warpAffine(SMALL, warp, (250, 200))))
+    a, b = (
+        tiepoint.detect(image, method=method, device=device)
+        for image in (SMALL, cv2.warpAffine(SMALL, warp, (250, 200)))
+    )
     here, there = tiepoint.match(a, b, device=device).points()
     errors = np.linalg.norm(here @ warp[:, :2].T + warp[:, 2] - there, axis=1)
     assert (errors < 2).sum() > 30 and (errors < 2).mean() > 0.8
@@ -47,7 +50,9 @@ def test_matches_follow_a_known_warp(method, device):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_the_matcher_equals_opencvs(dtype, device):
-    a, b = (np.random.default_rng(seed).integers(0, 256, (count, 24)).astype(dtype) for seed, count in ((1, 301), (2, 257)))
+    a, b = (
+        np.random.default_rng(seed).integers(0, 256, (count, 24)).astype(dtype) for seed, count in ((1, 301), (2, 257))
+    )
     theirs = cv2.BFMatcher().knnMatch(a.astype(np.float32), b.astype(np.float32), 2)
     rows, distances = tiepoint.nearest_two(a, b, device=device)
     assert rows.tolist() == [[match.trainIdx for match in two] for two in theirs]
@@ -69,7 +74,18 @@ def test_stereo_matches_stay_within_their_bounds(device):
 def test_results_pickle_slice_draw_and_refuse_writes(method):
     features = tiepoint.detect(SMALL, method=method, device="cpu")
     copy, matches = pickle.loads(pickle.dumps(features)), tiepoint.match(features, features, device="cpu")
-    for name in ["xy", "scale", "angle", "response", "sign", "descriptors", "covariance", "kind", "image_size", "range"]:
+    for name in [
+        "xy",
+        "scale",
+        "angle",
+        "response",
+        "sign",
+        "descriptors",
+        "covariance",
+        "kind",
+        "image_size",
+        "range",
+    ]:
         assert np.array_equal(getattr(copy, name), getattr(features, name))
     assert np.array_equal(pickle.loads(pickle.dumps(matches)).pairs, matches.pairs)
     assert np.array_equal(features[features.scale > 3].descriptors, features.descriptors[features.scale > 3])
@@ -82,10 +98,15 @@ def test_results_pickle_slice_draw_and_refuse_writes(method):
 
 def test_streams_and_batches_equal_single_calls(device):
     images = [SMALL, SMALL[:90, :120], SMALL[::-1]] * 4
-    singles, streamed = [tiepoint.detect(image, device=device) for image in images[:3]], list(tiepoint.detect_many(images, device=device))
+    singles, streamed = (
+        [tiepoint.detect(image, device=device) for image in images[:3]],
+        list(tiepoint.detect_many(images, device=device)),
+    )
     assert [each.descriptors.tobytes() for each in streamed] == [each.descriptors.tobytes() for each in singles] * 4
     batch = tiepoint.match_many([(singles[0], other) for other in singles], device=device)
-    assert [each.pairs.tolist() for each in batch] == [tiepoint.match(singles[0], other).pairs.tolist() for other in singles]
+    assert [each.pairs.tolist() for each in batch] == [
+        tiepoint.match(singles[0], other).pairs.tolist() for other in singles
+    ]
 
 
 def test_the_pyramid_holds_gaussians_of_the_stated_blur():
@@ -93,7 +114,9 @@ def test_the_pyramid_holds_gaussians_of_the_stated_blur():
     levels = pyramid.levels(0)
     for index, level in enumerate(levels):
         sigma = np.sqrt((1.6 * 2 ** (index / 3)) ** 2 - 0.25)
-        assert np.abs(level - cv2.GaussianBlur(SMALL / 255, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)).max() < 1e-3
+        assert (
+            np.abs(level - cv2.GaussianBlur(SMALL / 255, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)).max() < 1e-3
+        )
     assert np.array_equal(pyramid.levels(0, "dog"), np.diff(levels, axis=0))
     assert np.array_equal(pyramid.levels(1)[0], levels[3, ::2, ::2])
     assert pyramid.draw("gradient", tiepoint.detect(SMALL, first_octave=0)).shape[2] == 3

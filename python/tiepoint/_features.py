@@ -262,4 +262,6 @@ def describe(
         options: As for `detect`. To describe several sets in one image, see `Pyramid`.
     """
     table = keypoint_table(xy, scale=scale, angle=0.0 if angle is None else angle)
-    return Features._wrap(_native.describe(prepare(image, range), table, angle is not None, method, str(device), options))
+    return Features._wrap(
+        _native.describe(prepare(image, range), table, angle is not None, method, str(device), options)
+    )

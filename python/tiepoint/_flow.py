@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _native, _tensors
 from ._images import ImageLike, PathLike, Range, prepare
 from ._pictures import Picture
 
@@ -112,6 +112,9 @@ def flow(
     Raises:
         MemoryError: The flow cannot fit the device or `memory_budget`. The message says what it needs.
     """
+    if initial is None and (home := _tensors.home_of(image_a, device)) and _tensors.home_of(image_b, home):
+        borrowed = _tensors.borrow(image_a, range), _tensors.borrow(image_b, range)
+        return Flow._wrap(_native.flow_cuda(borrowed, home, {"preset": preset, **options}))
     frames = prepare(image_a, range), prepare(image_b, range)
     start = None if initial is None else _initial_flow(np.asarray(initial), *frames[0][0].shape[:2])
     return Flow._wrap(_native.flow(frames, start, str(device), {"preset": preset, **options}))

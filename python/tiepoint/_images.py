@@ -47,6 +47,11 @@ def as_array(image: ImageLike) -> NDArray[Any]:
     """The pixels of a file or of anything that NumPy converts, unchecked."""
     if isinstance(image, str | os.PathLike):
         return read_image(image)
+    # NumPy refuses arrays on a GPU. PyTorch's have `detach`, and CuPy's `get`.
+    if hasattr(image, "detach") and hasattr(image, "__dlpack__"):
+        image = image.detach().cpu()
+    elif hasattr(image, "get") and hasattr(image, "__dlpack__"):
+        image = image.get()
     # The array of a Pillow image in these modes holds no intensities.
     if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV", "LAB") and hasattr(image, "convert"):
         image = image.convert("RGBA")

@@ -59,7 +59,9 @@ class Matches:
             raise ValueError("give the Features of both images")
         return self._features
 
-    def points(self, a: Features | None = None, b: Features | None = None) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def points(
+        self, a: Features | None = None, b: Features | None = None
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The matched positions in each image, M × 2 each.
 
         Args:

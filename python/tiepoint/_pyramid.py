@@ -77,8 +77,16 @@ class HessianMaps(NamedTuple):
 
 
 def hessian_maps(
-    image: ImageLike, *, octave: int = 0, interval: int = 1, range: Range | None = None, device: str = "auto", **options: Any
+    image: ImageLike,
+    *,
+    octave: int = 0,
+    interval: int = 1,
+    range: Range | None = None,
+    device: str = "auto",
+    **options: Any,
 ) -> HessianMaps:
     """The maps of one filter size of SURF, under the options that `detect` takes for it."""
-    (dxx, dyy, dxy, response), step = _native.hessian_maps(prepare(image, range), octave, interval, str(device), options)
+    (dxx, dyy, dxy, response), step = _native.hessian_maps(
+        prepare(image, range), octave, interval, str(device), options
+    )
     return HessianMaps(dxx, dyy, dxy, response, step)

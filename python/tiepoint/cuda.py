@@ -53,7 +53,8 @@ class Array:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"<tiepoint.cuda.Array: {' × '.join(map(str, self.shape))} of {self.dtype} on cuda:{self._memory.ordinal()}>"
+        shape = " × ".join(map(str, self.shape))
+        return f"<tiepoint.cuda.Array: {shape} of {self.dtype} on cuda:{self._memory.ordinal()}>"
 
 
 class CudaFeatures:
@@ -124,7 +125,9 @@ def match(a: CudaFeatures, b: CudaFeatures, **options: Any) -> CudaMatches:
     if not (isinstance(a, CudaFeatures) and isinstance(b, CudaFeatures)):
         raise TypeError("tiepoint.cuda.match takes CudaFeatures; wrap other Features in CudaFeatures(features)")
     count, found = _native.match_cuda(a.features._native, b.features._native, a._device, a._options | options)
-    return CudaMatches(Array(found[0], (count, 2), "i8"), Array(found[1], (count,), "f4"), Array(found[2], (count,), "f4"))
+    return CudaMatches(
+        Array(found[0], (count, 2), "i8"), Array(found[1], (count,), "f4"), Array(found[2], (count,), "f4")
+    )
 
 
 def flow(image_a: Any, image_b: Any, *, range: Range | None = None, device: str = "cuda", **options: Any) -> Array:

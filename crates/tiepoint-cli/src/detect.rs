@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tiepoint::{Angles, FeatureFormat, Features, Layer, draw};
 
 use crate::Context;
+use crate::align::check_not_input;
 use crate::flags::DetectorFlags;
 use crate::reading::{Mask, Reading};
 
@@ -65,6 +66,8 @@ impl Detect {
         let wanted = [(&self.output, extension), (&self.picture, "keypoints.png"), (&self.pyramid, "pyramid.png")];
         let [outputs, pictures, sheets] = wanted.map(|(path, extension)| self.destinations(path.as_deref(), extension));
         let (outputs, pictures, sheets) = (outputs?, pictures?, sheets?);
+        let inputs: Vec<_> = self.images.iter().chain(&self.mask).chain(&self.keypoints).collect();
+        outputs.iter().chain(&pictures).chain(&sheets).try_for_each(|output| check_not_input(output, &inputs))?;
         let mask = self.mask.as_deref().map(Mask::open).transpose()?;
         let load =
             |path: &PathBuf| mask.iter().try_fold(self.reading.open(path)?, |image, mask| mask.apply(image, path));

@@ -8,6 +8,7 @@ use serde_json::json;
 use tiepoint::{AlignOptions, Engine, Flow as Field, FlowOptions, Image, WarpOptions, draw};
 
 use crate::Context;
+use crate::align::check_not_input;
 use crate::flags::Flags;
 use crate::reading::Reading;
 
@@ -56,6 +57,9 @@ pub struct Flow {
 
 impl Flow {
     pub fn run(&self, context: &Context) -> Result<()> {
+        let inputs: Vec<_> = [&self.a, &self.b].into_iter().chain(&self.truth).chain(&self.initial).collect();
+        let outputs = [&self.output, &self.picture, &self.confidence, &self.warped];
+        outputs.into_iter().flatten().try_for_each(|output| check_not_input(output, &inputs))?;
         let (engine, a, b) = (&context.engine, self.reading.open(&self.a)?, self.reading.open(&self.b)?);
         let [truth, initial] = [&self.truth, &self.initial].map(|path| path.as_ref().map(Field::open).transpose());
         let (truth, initial) = (truth?, initial?);

@@ -8,6 +8,7 @@ use serde_json::json;
 use tiepoint::{DescriptorKind, Features, Guide, Image, MatchOptions, Normalization, Stereo, draw, is_feature_file};
 
 use crate::Context;
+use crate::align::check_not_input;
 use crate::flags::{DetectorFlags, Flags};
 use crate::reading::Reading;
 
@@ -44,6 +45,7 @@ pub struct Match {
 impl Match {
     pub fn run(&self, context: &Context) -> Result<()> {
         ensure!(self.stereo || self.bounds.0 == Stereo::default(), "bounds on row, disparity and scale need --stereo");
+        self.output.iter().chain(&self.picture).try_for_each(|output| check_not_input(output, &[&self.a, &self.b]))?;
         let ((a, image_a), (b, image_b)) = (self.load(context, &self.a)?, self.load(context, &self.b)?);
         let (a, b) = (scaled_like(&a, &b)?, scaled_like(&b, &a)?);
         let matches = if self.stereo {

@@ -4,9 +4,9 @@ use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use pyo3::ffi;
 use tiepoint::{CudaArray, CudaImage, CudaSample, Detector, Device, FlowOptions, MatchOptions};
 
 use crate::call::{compute, prepare, raise};
@@ -62,16 +62,29 @@ impl CudaArgument<'_> {
             (2, 16, 1) => CudaSample::F16,
             (2, 32, 1) => CudaSample::F32,
             (2, 64, 1) => CudaSample::F64,
-            _ => return Err(PyTypeError::new_err("an image on the GPU must be uint8, uint16, int16, float16, float32 or float64")),
+            _ => {
+                return Err(PyTypeError::new_err(
+                    "an image on the GPU must be uint8, uint16, int16, float16, float32 or float64",
+                ));
+            }
         };
         // SAFETY: the shape, and the strides unless they are null, have one entry for each dimension.
-        let entry = |entries: *const i64, axis: usize| if axis < tensor.dimensions as usize { unsafe { *entries.add(axis) } } else { 1 };
+        let entry = |entries: *const i64, axis: usize| {
+            if axis < tensor.dimensions as usize { unsafe { *entries.add(axis) } } else { 1 }
+        };
         let shape = [0, 1, 2].map(|axis| entry(tensor.shape, axis));
-        let strides = if tensor.strides.is_null() { [shape[1] * shape[2], shape[2], 1] } else { [0, 1, 2].map(|axis| entry(tensor.strides, axis)) };
+        let strides = if tensor.strides.is_null() {
+            [shape[1] * shape[2], shape[2], 1]
+        } else {
+            [0, 1, 2].map(|axis| entry(tensor.strides, axis))
+        };
         let (ordinal, address) = (tensor.device[1] as usize, tensor.data as u64 + tensor.byte_offset);
         // SAFETY: the producer vouches for the memory while the capsule lives, which is for the whole call.
         let image = unsafe { CudaImage::new(ordinal, address, sample, shape.map(|side| side as usize), strides) };
-        self.1.into_iter().try_fold(image.map_err(raise)?, |image, (black, white)| image.with_range(black, white)).map_err(raise)
+        self.1
+            .into_iter()
+            .try_fold(image.map_err(raise)?, |image, (black, white)| image.with_range(black, white))
+            .map_err(raise)
     }
 }
 
@@ -111,7 +124,15 @@ impl CudaMemory {
     }
 
     /// A view from `offset` bytes on. Strides count elements.
-    fn capsule<'py>(&self, py: Python<'py>, offset: u64, shape: Vec<i64>, strides: Vec<i64>, code: u8, bits: u8) -> PyResult<Bound<'py, PyAny>> {
+    fn capsule<'py>(
+        &self,
+        py: Python<'py>,
+        offset: u64,
+        shape: Vec<i64>,
+        strides: Vec<i64>,
+        code: u8,
+        bits: u8,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let export = Box::new(Export { _memory: self.0.clone(), shape, strides });
         let tensor = Box::new(Tensor {
             data: (self.address() + offset) as *mut c_void,
@@ -127,7 +148,12 @@ impl CudaMemory {
             deleter: Some(delete_tensor),
         });
         // SAFETY: the name is static, and the call returns a new reference or null with an exception set.
-        unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(Box::into_raw(tensor).cast(), CAPSULE.as_ptr(), Some(delete_capsule))) }
+        unsafe {
+            Bound::from_owned_ptr_or_err(
+                py,
+                ffi::PyCapsule_New(Box::into_raw(tensor).cast(), CAPSULE.as_ptr(), Some(delete_capsule)),
+            )
+        }
     }
 }
 
@@ -136,21 +162,36 @@ fn memory(array: CudaArray) -> CudaMemory {
 }
 
 #[pyfunction]
-fn detect_cuda(image: CudaArgument<'_>, method: &str, device: &str, options: &Bound<'_, PyDict>) -> PyResult<PyFeatures> {
+fn detect_cuda(
+    image: CudaArgument<'_>,
+    method: &str,
+    device: &str,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<PyFeatures> {
     let mut detector: Detector = method.parse().map_err(raise)?;
     let (engine, pixels) = (prepare(device, options, &mut [&mut detector])?, image.image()?);
     compute(options.py(), &engine, |engine| engine.detect_cuda(&pixels, detector)).map(PyFeatures)
 }
 
 #[pyfunction]
-fn flow_cuda(frames: (CudaArgument<'_>, CudaArgument<'_>), device: &str, keywords: &Bound<'_, PyDict>) -> PyResult<PyFlow> {
+fn flow_cuda(
+    frames: (CudaArgument<'_>, CudaArgument<'_>),
+    device: &str,
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<PyFlow> {
     let mut options = FlowOptions::default();
-    let (engine, first, second) = (prepare(device, keywords, &mut [&mut options])?, frames.0.image()?, frames.1.image()?);
+    let (engine, first, second) =
+        (prepare(device, keywords, &mut [&mut options])?, frames.0.image()?, frames.1.image()?);
     compute(keywords.py(), &engine, |engine| engine.flow_cuda(&first, &second, &options)).map(PyFlow)
 }
 
 #[pyfunction]
-fn match_cuda(first: &PyFeatures, second: &PyFeatures, device: &str, options: &Bound<'_, PyDict>) -> PyResult<(usize, [CudaMemory; 3])> {
+fn match_cuda(
+    first: &PyFeatures,
+    second: &PyFeatures,
+    device: &str,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<(usize, [CudaMemory; 3])> {
     let mut tests = MatchOptions::default();
     let engine = prepare(device, options, &mut [&mut tests])?;
     let matches = compute(options.py(), &engine, |engine| engine.match_cuda(&first.0, &second.0, &tests))?;
@@ -158,7 +199,11 @@ fn match_cuda(first: &PyFeatures, second: &PyFeatures, device: &str, options: &B
 }
 
 #[pyfunction]
-fn share_features(features: &PyFeatures, device: &str, options: &Bound<'_, PyDict>) -> PyResult<(CudaMemory, Option<CudaMemory>)> {
+fn share_features(
+    features: &PyFeatures,
+    device: &str,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<(CudaMemory, Option<CudaMemory>)> {
     let engine = prepare(device, options, &mut [])?;
     let (keypoints, descriptors) = options.py().detach(|| engine.share_features(&features.0)).map_err(raise)?;
     Ok((memory(keypoints), descriptors.map(memory)))

@@ -29,7 +29,7 @@ pub(super) trait Driver: Send + Sync {
     fn allocate(&self, bytes: usize) -> Result<Memory>;
     fn queue(&self) -> Result<Box<dyn Queue>>;
     /// Waits for all work on the device, that of other libraries too.
-#[cfg(feature = "cuda")]
+    #[cfg(feature = "cuda")]
     fn wait_for_others(&self) -> Result<()> {
         Ok(())
     }
@@ -49,7 +49,7 @@ pub(super) trait Queue: Send + Any {
     fn read(&mut self, memory: &Memory, offset: usize, bytes: usize, sink: &mut dyn FnMut(&[u8])) -> Result<()>;
     fn wait(&mut self) -> Result<()>;
     /// Makes later work wait for what other libraries have queued on CUDA's legacy default stream.
-#[cfg(feature = "cuda")]
+    #[cfg(feature = "cuda")]
     fn follow_default_stream(&mut self) -> Result<()> {
         Ok(())
     }

@@ -58,7 +58,7 @@ impl Gpu {
     }
 
     /// Waits for all work on the device, that of other libraries too.
-#[cfg(feature = "cuda")]
+    #[cfg(feature = "cuda")]
     pub fn wait_for_others(&self) -> Result<()> {
         claim_drivers().and_then(|()| self.driver.wait_for_others())
     }
@@ -169,7 +169,7 @@ impl Session {
     }
 
     /// Makes later work wait for what other libraries have queued on CUDA's legacy default stream.
-#[cfg(feature = "cuda")]
+    #[cfg(feature = "cuda")]
     pub fn follow_default_stream(&mut self) -> Result<()> {
         self.lane.queue.follow_default_stream()
     }

@@ -43,17 +43,23 @@ impl Detector {
     }
 
     /// The features of pixels on the device, unless they need tiles or the host must choose among them.
-#[cfg(feature = "cuda")]
-pub(crate) fn run_at_once(&self, session: &mut crate::device::Session, pixels: &crate::image::DevicePixels) -> Result<Option<Features>> {
-let (size, source) = ((pixels.width, pixels.height), |_: &mut _| Ok(pixels.clone()));
-match self {
-Self::Sift(options) | Self::Gloh(options) => sift::run_at_once(session, &sift::Plan::new(options, self.kind(), size.0, size.1), source),
-#[cfg(feature = "surf")]
-Self::Surf(options) => surf::detect_at_once(session, options, size, source),
-}
-}
+    #[cfg(feature = "cuda")]
+    pub(crate) fn run_at_once(
+        &self,
+        session: &mut crate::device::Session,
+        pixels: &crate::image::DevicePixels,
+    ) -> Result<Option<Features>> {
+        let (size, source) = ((pixels.width, pixels.height), |_: &mut _| Ok(pixels.clone()));
+        match self {
+            Self::Sift(options) | Self::Gloh(options) => {
+                sift::run_at_once(session, &sift::Plan::new(options, self.kind(), size.0, size.1), source)
+            }
+            #[cfg(feature = "surf")]
+            Self::Surf(options) => surf::detect_at_once(session, options, size, source),
+        }
+    }
 
-/// The kind of descriptor that this makes.
+    /// The kind of descriptor that this makes.
     pub fn kind(&self) -> DescriptorKind {
         match self {
             Self::Sift(_) => DescriptorKind::Sift,

@@ -62,10 +62,21 @@ impl CudaImage {
     ///
     /// Every sample must be aligned, readable in the primary context of CUDA device `ordinal`, and left unchanged
     /// during each call that is given this value.
-    pub unsafe fn new(ordinal: usize, address: u64, sample: CudaSample, shape: [usize; 3], strides: [i64; 3]) -> Result<Self> {
+    pub unsafe fn new(
+        ordinal: usize,
+        address: u64,
+        sample: CudaSample,
+        shape: [usize; 3],
+        strides: [i64; 3],
+    ) -> Result<Self> {
         let [height, width, channels] = shape;
-        if !(1..=4).contains(&channels) || !(1..=1 << 30).contains(&width.saturating_mul(height)) || width.max(height) > 1 << 22 {
-            return Err(Error::InvalidInput(format!("an image on the GPU has 1 to 2³⁰ pixels of 1 to 4 channels, not {height} × {width} × {channels}")));
+        if !(1..=4).contains(&channels)
+            || !(1..=1 << 30).contains(&width.saturating_mul(height))
+            || width.max(height) > 1 << 22
+        {
+            return Err(Error::InvalidInput(format!(
+                "an image on the GPU has 1 to 2³⁰ pixels of 1 to 4 channels, not {height} × {width} × {channels}"
+            )));
         }
         Ok(Self { ordinal, sample, address, shape, strides, range: None })
     }
@@ -76,13 +87,32 @@ impl CudaImage {
     }
 
     /// Converts `count` pixels, spread over the image if they are not all. The second buffer says if any is missing.
-    fn convert(&self, session: &mut Session, count: usize, range: Option<(f64, f64)>, to_bytes: bool) -> Result<(Buffer, Buffer)> {
+    fn convert(
+        &self,
+        session: &mut Session,
+        count: usize,
+        range: Option<(f64, f64)>,
+        to_bytes: bool,
+    ) -> Result<(Buffer, Buffer)> {
         let [height, width, channels] = self.shape.map(|side| side as u32);
         // As on the host, outliers are held within a million spans. Without a range, values stay as they are.
         let ((black, white), farthest) = range.map_or(((0.0, 1.0), 1e38), |range| (range, 1e6));
-        let (Self { address, strides, .. }, gain) = (*self, 1.0 / (white - black));
-        let reading = Reading { address, strides, black, gain, farthest, width, height, channels, sample: self.sample as u32, count: count as u32, to_bytes: to_bytes.into() };
-        let (pixels, holes) = (session.allocate::<u8>(if to_bytes { count } else { 4 * count })?, session.allocate::<u32>(1)?);
+        let (address, strides, gain) = (self.address, self.strides, 1.0 / (white - black));
+        let reading = Reading {
+            address,
+            strides,
+            black,
+            gain,
+            farthest,
+            width,
+            height,
+            channels,
+            sample: self.sample as u32,
+            count: count as u32,
+            to_bytes: to_bytes.into(),
+        };
+        let (pixels, holes) =
+            (session.allocate::<u8>(if to_bytes { count } else { 4 * count })?, session.allocate::<u32>(1)?);
         let mut commands = Commands::default();
         commands.stage("grey");
         if !to_bytes {

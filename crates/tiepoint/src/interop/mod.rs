@@ -88,7 +88,9 @@ impl Engine {
     fn cuda(&self, image: Option<&CudaImage>) -> Result<Arc<Gpu>> {
         let own = self.device().device;
         match (self.gpu()?, image.map(|image| Device::Cuda(image.ordinal))) {
-            (_, Some(home)) if home != own => Err(Error::InvalidInput(format!("the image is on {home}, and the device is {own}"))),
+            (_, Some(home)) if home != own => {
+                Err(Error::InvalidInput(format!("the image is on {home}, and the device is {own}")))
+            }
             (Some(gpu), _) if matches!(own, Device::Cuda(_)) => Ok(gpu),
             _ => Err(Error::option("device", own, "a CUDA one to share its memory")),
         }

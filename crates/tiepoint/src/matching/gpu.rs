@@ -61,8 +61,8 @@ pub(super) fn search<T>(
         let batch;
         (batch, pairs) = pairs.split_at(pairs.iter().take_while(fits).count().max(1));
         let (mut session, result, table) = search_batch(engine, gpu, batch, gate)?;
-let rows: Vec<Nearest> = session.read(&result, 0..result.bytes() / size_of::<Nearest>())?;
-drop(session);
+        let rows: Vec<Nearest> = session.read(&result, 0..result.bytes() / size_of::<Nearest>())?;
+        drop(session);
         results.extend(
             table.iter().map(|pair| finish(&rows[pair.row_offset as usize..][..pair.first_count as usize], element)),
         );
@@ -72,21 +72,34 @@ drop(session);
 
 #[cfg(feature = "cuda")]
 impl Engine {
-/// The number of matches, and their pairs, distances and ratios on the device.
-pub(crate) fn match_resident(&self, gpu: &Arc<Gpu>, first: &crate::Features, second: &crate::Features, options: &crate::MatchOptions) -> Result<(usize, [Buffer; 3])> {
-crate::Options::check(options)?;
-let (sets, rows) = ([Set::of(first)?, Set::of(second)?], first.len());
-super::check_compatible(sets[0].descriptors, sets[1].descriptors)?;
-let (mut session, nearest, _) = search_batch(self, gpu, &[sets], None)?;
-let (pairs, distances, ratios) = (session.allocate::<[i64; 2]>(rows)?, session.allocate::<f32>(rows)?, session.allocate::<f32>(rows)?);
-let (count, mut commands) = (session.allocate::<u32>(1)?, Commands::default());
-let is_float = sets[0].descriptors.element() == Element::F32;
-let tests = [rows as u32, is_float.into(), options.mutual.into(), options.ratio.to_bits(), options.max_distance.unwrap_or(f32::MAX).to_bits()];
-commands.stage("select");
-commands.dispatch(kernel!("match_select"), [1; 3], &[&nearest, &pairs, &distances, &ratios, &count], &tests);
-session.run(&commands)?;
-Ok((session.read::<u32>(&count, 0..1)?[0] as usize, [pairs, distances, ratios]))
-}
+    /// The number of matches, and their pairs, distances and ratios on the device.
+    pub(crate) fn match_resident(
+        &self,
+        gpu: &Arc<Gpu>,
+        first: &crate::Features,
+        second: &crate::Features,
+        options: &crate::MatchOptions,
+    ) -> Result<(usize, [Buffer; 3])> {
+        crate::Options::check(options)?;
+        let (sets, rows) = ([Set::of(first)?, Set::of(second)?], first.len());
+        super::check_compatible(sets[0].descriptors, sets[1].descriptors)?;
+        let (mut session, nearest, _) = search_batch(self, gpu, &[sets], None)?;
+        let (pairs, distances, ratios) =
+            (session.allocate::<[i64; 2]>(rows)?, session.allocate::<f32>(rows)?, session.allocate::<f32>(rows)?);
+        let (count, mut commands) = (session.allocate::<u32>(1)?, Commands::default());
+        let is_float = sets[0].descriptors.element() == Element::F32;
+        let tests = [
+            rows as u32,
+            is_float.into(),
+            options.mutual.into(),
+            options.ratio.to_bits(),
+            options.max_distance.unwrap_or(f32::MAX).to_bits(),
+        ];
+        commands.stage("select");
+        commands.dispatch(kernel!("match_select"), [1; 3], &[&nearest, &pairs, &distances, &ratios, &count], &tests);
+        session.run(&commands)?;
+        Ok((session.read::<u32>(&count, 0..1)?[0] as usize, [pairs, distances, ratios]))
+    }
 }
 
 fn padded(set: &Set) -> usize {

@@ -85,7 +85,13 @@ pub(super) fn open(index: usize) -> Result<Box<dyn Driver>> {
         memory: (info.memory.unwrap_or(0) / 4) as usize,
         tensor_cores: capability >= (8, 0),
     };
-    let context = Context { device, handle, kernels: Mutex::default(), lost: AtomicBool::new(false), capturing: Mutex::default() };
+    let context = Context {
+        device,
+        handle,
+        kernels: Mutex::default(),
+        lost: AtomicBool::new(false),
+        capturing: Mutex::default(),
+    };
     Ok(Box::new(Cuda { context: Arc::new(context), info, limits }))
 }
 
@@ -152,8 +158,8 @@ struct Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-            // SAFETY: the address came from `cuMemAlloc`, and freeing waits for work that uses it.
-            _ = self.context.enter(|| check(unsafe { sys::cuMemFree_v2(self.address) }));
+        // SAFETY: the address came from `cuMemAlloc`, and freeing waits for work that uses it.
+        _ = self.context.enter(|| check(unsafe { sys::cuMemFree_v2(self.address) }));
     }
 }
 

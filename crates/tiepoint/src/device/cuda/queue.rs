@@ -125,7 +125,7 @@ impl Stream {
 
     fn capture(&self, steps: &[Step]) -> Result<Graph> {
         const USE_NODE_PRIORITY: u64 = 8;
-let _capturing = crate::device::lock(&self.context.capturing);
+        let _capturing = crate::device::lock(&self.context.capturing);
         let (mut graph, mut executable) = (null_mut(), null_mut());
         // SAFETY: the capture is always ended, and the graph destroyed once its executable form exists.
         unsafe {
@@ -184,7 +184,7 @@ impl Queue for Stream {
             let key = key(steps);
             let graph = match this.graphs.take(&key) {
                 // Another library that waits for the whole device spoils a capture; the steps then run one by one.
-Some(None) if steps.len() > 2 => this.capture(steps).ok(),
+                Some(None) if steps.len() > 2 => this.capture(steps).ok(),
                 known => known.flatten(),
             };
             if timed {

@@ -1,6 +1,7 @@
 //! What a GPU driver provides.
 
 use std::any::Any;
+use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use super::commands::Step;
@@ -44,9 +45,12 @@ pub(super) trait Queue: Send + Any {
     fn write(&mut self, memory: &Memory, offset: usize, bytes: &[u8]) -> Result<()>;
     /// Runs `steps`, replaying a recording of them if it has one.
     fn run(&mut self, steps: &[Step], timed: bool) -> Result<()>;
-    /// Hands `bytes` bytes from `offset`, a multiple of 4, to `sink` in pieces that are whole multiples of 16 bytes
-    /// but for the last.
-    fn read(&mut self, memory: &Memory, offset: usize, bytes: usize, sink: &mut dyn FnMut(&[u8])) -> Result<()>;
+    /// Fills all of `out` from `offset`, a multiple of 4.
+    fn read(&mut self, memory: &Memory, offset: usize, out: &mut [MaybeUninit<u8>]) -> Result<()>;
+    /// Makes the results so far safe for other queues to use.
+    fn publish(&mut self) -> Result<()> {
+        self.wait()
+    }
     fn wait(&mut self) -> Result<()>;
     /// Makes later work wait for what other libraries have queued on CUDA's legacy default stream.
     #[cfg(feature = "cuda")]

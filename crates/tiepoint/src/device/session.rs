@@ -80,7 +80,7 @@ impl Gpu {
     }
 }
 
-/// One queue of a GPU, held for one call. Dropping it waits for its work, so that other queues may use the results.
+/// One queue of a GPU, held for one call. Once it is dropped, other queues may use its results.
 pub(crate) struct Session {
     gpu: Arc<Gpu>,
     lane: ManuallyDrop<Lane>,
@@ -149,17 +149,13 @@ impl Session {
         assert!(range.end * size_of::<T>() <= buffer.bytes(), "read past the end of a buffer");
         let (offset, bytes) = (range.start * size_of::<T>(), range.len() * size_of::<T>());
         let mut values = Vec::<T>::with_capacity(range.len());
-        let mut filled = 0;
         if bytes > 0 {
-            self.lane.queue.read(buffer.memory(), offset, bytes, &mut |piece| {
-                assert!(filled + piece.len() <= bytes);
-                // SAFETY: the piece fits in the capacity, as just checked. Zeroing first would double the cost.
-                unsafe { values.as_mut_ptr().cast::<u8>().add(filled).copy_from(piece.as_ptr(), piece.len()) };
-                filled += piece.len();
-            })?;
+            // SAFETY: the capacity covers these bytes. Zeroing them first would double the cost.
+            let out = unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), bytes) };
+            self.lane.queue.read(buffer.memory(), offset, out)?;
         }
-        // SAFETY: this many bytes were written above, and any bytes make a valid `Pod`.
-        unsafe { values.set_len(filled / size_of::<T>()) };
+        // SAFETY: the read filled every byte, and any bytes make a valid `Pod`.
+        unsafe { values.set_len(range.len()) };
         Ok(values)
     }
 
@@ -180,7 +176,7 @@ impl Drop for Session {
         // SAFETY: the field is not touched again.
         let mut lane = unsafe { ManuallyDrop::take(&mut self.lane) };
         // A failure here was either reported by a read, or concerns work whose result nobody asked for.
-        _ = lane.queue.wait();
+        _ = lane.queue.publish();
         lane.pool.trim(self.gpu.limits.memory.min(u32::MAX as usize));
         lock(&self.gpu.lanes).idle.push(lane);
         self.gpu.lane_freed.notify_one();

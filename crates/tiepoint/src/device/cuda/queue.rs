@@ -1,6 +1,7 @@
 //! A CUDA stream with pinned staging and graph replay.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +13,10 @@ use crate::Result;
 use crate::device::commands::{Dispatch, Step, key};
 use crate::device::driver::{Memory, Queue, Recordings};
 
-const STAGING_BYTES: usize = 16 << 20;
-/// Transfers go in pieces, so that the host's copy of one overlaps the bus transfer of another.
-const PIECE_BYTES: usize = 512 << 10;
+const STAGING_BYTES: usize = 2 << 20;
+/// Smaller transfers go through our pinned memory, where they need not wait. For larger ones the driver's own
+/// staging is a fifth faster than any size of piece that we can choose.
+const DIRECT_BYTES: usize = 512 << 10;
 
 pub(super) struct Stream {
     context: Arc<Context>,
@@ -161,20 +163,24 @@ impl Stream {
 impl Queue for Stream {
     fn write(&mut self, memory: &Memory, offset: usize, bytes: &[u8]) -> Result<()> {
         self.enter(|this| {
-            for (index, piece) in bytes.chunks(PIECE_BYTES).enumerate() {
-                if this.staged + piece.len() > STAGING_BYTES {
+            let mut source = bytes.as_ptr();
+            if bytes.len() < DIRECT_BYTES {
+                if this.staged + bytes.len() > STAGING_BYTES {
                     this.synchronize()?;
                 }
-                let target = address(memory) + (offset + index * PIECE_BYTES) as u64;
-                // SAFETY: the piece fits in the part of the staging memory that no transfer is using.
+                // SAFETY: the bytes fit in the part of the staging memory that no transfer is using.
                 unsafe {
-                    let staged = this.staging.add(this.staged);
-                    staged.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
-                    check(sys::cuMemcpyHtoDAsync_v2(target, staged.cast(), piece.len(), this.main))?;
+                    this.staging.add(this.staged).copy_from_nonoverlapping(source, bytes.len());
+                    source = this.staging.add(this.staged);
                 }
-                (this.staged, this.busy) = (this.staged + piece.len().next_multiple_of(256), true);
+                this.staged += bytes.len().next_multiple_of(256);
             }
-            Ok(())
+            this.busy = true;
+            // SAFETY: the driver is done with pageable memory when it returns. The caller's memory may be pinned, and is
+            // then read later, but each call waits for its session before it gives that memory back.
+            check(unsafe {
+                sys::cuMemcpyHtoDAsync_v2(address(memory) + offset as u64, source.cast(), bytes.len(), this.main)
+            })
         })
     }
 
@@ -204,27 +210,18 @@ impl Queue for Stream {
         })
     }
 
-    fn read(&mut self, memory: &Memory, offset: usize, bytes: usize, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
+    fn read(&mut self, memory: &Memory, offset: usize, out: &mut [MaybeUninit<u8>]) -> Result<()> {
         self.enter(|this| {
-            for round in (0..bytes).step_by(STAGING_BYTES) {
-                let length = STAGING_BYTES.min(bytes - round);
-                let pieces = || (0..length).step_by(PIECE_BYTES).map(|start| (start, PIECE_BYTES.min(length - start)));
-                for (index, (start, size)) in pieces().enumerate() {
-                    let source = address(memory) + (offset + round + start) as u64;
-                    // SAFETY: the piece fits in the staging memory, and earlier uploads from it come first in the stream.
-                    check(unsafe {
-                        sys::cuMemcpyDtoHAsync_v2(this.staging.add(start).cast(), source, size, this.main)
-                    })?;
-                    this.mark(2 * this.timed_runs + index)?;
+            let is_staged = out.len() < DIRECT_BYTES;
+            let target = if is_staged { this.staging } else { out.as_mut_ptr().cast() };
+            // SAFETY: the target has room, earlier uploads from the staging memory come first in the stream, and the
+            // copy is complete before anything reads it.
+            unsafe {
+                check(sys::cuMemcpyDtoHAsync_v2(target.cast(), address(memory) + offset as u64, out.len(), this.main))?;
+                this.synchronize()?;
+                if is_staged {
+                    out.as_mut_ptr().copy_from_nonoverlapping(target.cast(), out.len());
                 }
-                for (index, (start, size)) in pieces().enumerate() {
-                    // SAFETY: once its event has passed, the piece is written and nothing else touches it.
-                    unsafe {
-                        check(sys::cuEventSynchronize(this.events[2 * this.timed_runs + index]))?;
-                        sink(std::slice::from_raw_parts(this.staging.add(start), size));
-                    }
-                }
-                (this.staged, this.busy) = (0, false);
             }
             Ok(())
         })

@@ -1,5 +1,6 @@
 //! Encodes steps for wgpu. All lanes share the device's one queue, so work is gathered and submitted late.
 
+use std::mem::MaybeUninit;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -188,8 +189,20 @@ impl Queue for Encoder {
         self.context.health.check()
     }
 
-    fn read(&mut self, memory: &Memory, offset: usize, bytes: usize, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
-        self.download(raw(memory), offset, bytes, sink)
+    fn read(&mut self, memory: &Memory, offset: usize, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        self.download(raw(memory), offset, out.len(), &mut |piece| {
+            let target = out.split_off_mut(..piece.len()).expect("the pieces add up to the whole");
+            // SAFETY: the lengths are equal, and the mapped memory is not the caller's.
+            unsafe { target.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
+        })
+    }
+
+    /// All lanes share one queue, which keeps the order by itself.
+    fn publish(&mut self) -> Result<()> {
+        if self.busy {
+            self.submit();
+        }
+        self.context.health.check()
     }
 
     fn wait(&mut self) -> Result<()> {

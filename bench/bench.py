@@ -43,7 +43,7 @@ def host_ms(call: Callable[[], Any], seconds: float) -> float:
         call()
         return time.perf_counter() - start
 
-    return 1000 * statistics.median(repeat(timed, seconds))
+    return 1000 * float(statistics.median(repeat(timed, seconds)))
 
 
 def measure(call: Callable[[], Any], seconds: float) -> Row:

@@ -71,15 +71,14 @@ def main() -> None:
         print(f"{width} × {height}: {len(whole)} features, {nanoseconds:.2f} ns a pixel, process peak {peak:.0f} MB")
 
     if arguments.device != "cpu":
+        detect(image, memory_budget=2048)
         start = time.perf_counter()
         tiled = detect(large, memory_budget=2048)
         print(f"under a budget of 2048 MiB: {len(tiled)} features in {time.perf_counter() - start:.2f} s")
         if len(tiled) != len(whole):
             sys.exit("tiles gave another number of features")
         difference = np.abs(np.subtract(np.asarray(tiled.descriptors), np.asarray(whole.descriptors), dtype=np.int16))
-        print(
-            f"{100 * (tiled.xy == whole.xy).all(1).mean():.3f}% of keypoints equal, descriptors within {difference.max()}"
-        )
+        print(f"{(tiled.xy == whole.xy).all(1).mean():.3%} of keypoints equal, descriptors within {difference.max()}")
 
     sizes = np.random.default_rng(0).integers(16, 500, (arguments.calls, 2))
     for call, (height, width) in enumerate(sizes, 1):

@@ -5,27 +5,70 @@ centre of the top-left pixel at (0, 0). Every computing call takes `device`, `th
 """
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
 
-from . import cuda as cuda
-from ._align import *
-from ._collection import *
-from ._devices import DeviceInfo as DeviceInfo
-from ._devices import devices as devices
-from ._errors import DeviceError as DeviceError
-from ._errors import NoModelError as NoModelError
-from ._features import *
-from ._files import *
-from ._flow import *
-from ._geometry import *
-from ._matching import *
-from ._native import __version__ as __version__
-from ._profile import *
-from ._pyramid import *
+from . import cuda
+from ._align import Alignment, align, warp
+from ._collection import ColmapSummary, colmap
+from ._devices import DeviceInfo, devices
+from ._errors import DeviceError, NoModelError
+from ._features import Features, describe, detect, detect_many
+from ._files import read_features, read_matches, write_features, write_matches
+from ._flow import Flow, flow, flow_derivatives, flow_sequence, read_flow, write_flow
+from ._geometry import Model, find_fundamental, find_homography, read_points
+from ._images import read_image, write_image
+from ._matching import Matches, match, match_many, nearest_two
+from ._native import __version__
+from ._pictures import Picture
+from ._profile import Timings, profile
+from ._pyramid import HessianMaps, Pyramid, hessian_maps
+
+__all__ = [
+    "Alignment",
+    "ColmapSummary",
+    "DeviceError",
+    "DeviceInfo",
+    "Features",
+    "Flow",
+    "HessianMaps",
+    "Matches",
+    "Model",
+    "NoModelError",
+    "Picture",
+    "Pyramid",
+    "Timings",
+    "__version__",
+    "align",
+    "colmap",
+    "cuda",
+    "describe",
+    "detect",
+    "detect_many",
+    "devices",
+    "find_fundamental",
+    "find_homography",
+    "flow",
+    "flow_derivatives",
+    "flow_sequence",
+    "hessian_maps",
+    "match",
+    "match_many",
+    "nearest_two",
+    "profile",
+    "read_features",
+    "read_flow",
+    "read_image",
+    "read_matches",
+    "read_points",
+    "warp",
+    "write_features",
+    "write_flow",
+    "write_image",
+    "write_matches",
+]
 
 if not _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _Any:
+    def __getattr__(name: str) -> object:
         """`tiepoint.cv2` and `tiepoint.distributed` load when first used, as they bring in large packages."""
         if name in ("cv2", "distributed"):
             from importlib import import_module

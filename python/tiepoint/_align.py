@@ -14,8 +14,6 @@ from ._geometry import Estimator, Model, Points, Transform
 from ._images import ImageLike, Range, as_array, prepare
 from ._pictures import Picture, draw_matches
 
-__all__ = ["Alignment", "align", "warp"]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Alignment:

@@ -13,8 +13,6 @@ from . import _native
 from ._images import PathLike
 from ._pictures import Picture
 
-__all__ = ["ColmapSummary", "colmap"]
-
 Pairing: TypeAlias = Literal["auto", "exhaustive", "sequential", "gps", "retrieval", "list"]
 OnProgress: TypeAlias = Callable[[str, int, int], object]
 

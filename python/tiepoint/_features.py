@@ -15,8 +15,6 @@ from . import _native, _tensors
 from ._images import ImageLike, PathLike, Range, prepare
 from ._pictures import Picture, draw_keypoints
 
-__all__ = ["Features", "describe", "detect", "detect_many"]
-
 Method: TypeAlias = Literal["sift", "gloh", "surf"]
 
 

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from . import _native
 from ._features import Features
-from ._images import PathLike, read_image, write_image
+from ._images import PathLike
 from ._matching import Matches
-from ._pictures import Picture
-
-__all__ = ["Picture", "read_features", "read_image", "read_matches", "write_features", "write_image", "write_matches"]
 
 
 def read_features(path: PathLike, *, format: str | None = None) -> Features:

@@ -13,8 +13,6 @@ from . import _native, _tensors
 from ._images import ImageLike, PathLike, Range, prepare
 from ._pictures import Picture
 
-__all__ = ["Flow", "flow", "flow_derivatives", "flow_sequence", "read_flow", "write_flow"]
-
 Preset: TypeAlias = Literal["classic", "fast", "accurate"]
 
 

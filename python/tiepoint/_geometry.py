@@ -12,8 +12,6 @@ from . import _native
 from ._images import ImageLike, PathLike
 from ._pictures import Picture, draw_matches
 
-__all__ = ["Model", "find_fundamental", "find_homography", "read_points"]
-
 Estimator: TypeAlias = Literal["ransac", "lmeds", "least-squares"]
 Transform: TypeAlias = Literal["translation", "rigid", "similarity", "affine", "homography"]
 Points: TypeAlias = NDArray[np.float64]

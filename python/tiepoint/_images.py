@@ -10,8 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 
-__all__ = ["read_image", "write_image"]
-
 PathLike: TypeAlias = str | os.PathLike[str]
 ImageLike: TypeAlias = ArrayLike | PathLike
 Range: TypeAlias = tuple[float, float]

@@ -13,8 +13,6 @@ from ._features import Features, descriptor_table
 from ._images import ImageLike, PathLike
 from ._pictures import Picture, draw_matches
 
-__all__ = ["Matches", "match", "match_many", "nearest_two"]
-
 
 class Matches:
     """Pairs of rows that correspond, ordered by the first. It is immutable, and its arrays are read-only."""

@@ -10,8 +10,6 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._images import ImageLike, PathLike, prepare, write_image
 
-__all__ = ["Picture"]
-
 
 class Picture(np.ndarray[Any, np.dtype[np.uint8]]):
     """An H × W × 3 array of RGB bytes that shows as an image in a notebook."""

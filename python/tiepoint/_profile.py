@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 
 from . import _native
 
-__all__ = ["Timings", "profile"]
-
 
 @dataclass
 class Timings:

@@ -13,8 +13,6 @@ from ._features import Features, keypoint_table
 from ._images import ImageLike, Range, prepare
 from ._pictures import Picture
 
-__all__ = ["HessianMaps", "Pyramid", "hessian_maps"]
-
 Layer: TypeAlias = Literal["gaussian", "dog", "gradient"]
 
 

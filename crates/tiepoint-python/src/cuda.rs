@@ -68,8 +68,8 @@ impl CudaArgument<'_> {
                 ));
             }
         };
-        // SAFETY: the shape, and the strides unless they are null, have one entry for each dimension.
         let entry = |entries: *const i64, axis: usize| {
+            // SAFETY: the shape, and the strides unless they are null, have one entry for each dimension.
             if axis < tensor.dimensions as usize { unsafe { *entries.add(axis) } } else { 1 }
         };
         let shape = [0, 1, 2].map(|axis| entry(tensor.shape, axis));

@@ -3,6 +3,21 @@
 //!
 //! Positions are `(x, y)` in input pixels, with the centre of the top-left pixel at `(0, 0)` and y pointing down.
 //! The same input, options and device give the same bytes on every run.
+//!
+//! ```no_run
+//! use tiepoint::{Device, Engine, Image, MatchOptions, RobustOptions, Sift};
+//!
+//! let engine = Engine::new(Device::Auto)?;
+//! let a = engine.detect(&Image::open("a.jpg")?, &Sift::default())?;
+//! let b = engine.detect(&Image::open("b.jpg")?, &Sift::default())?;
+//! let matches = engine.match_features(&a, &b, &MatchOptions::default())?;
+//! let model = engine.find_homography(&matches.points(&a, &b)?, &RobustOptions::default())?;
+//! println!("{:?}", model.matrix());
+//! # Ok::<(), tiepoint::Error>(())
+//! ```
+//!
+//! The Cargo features `cuda`, `wgpu`, `surf`, `codecs` (image files), `formats` (other files), `draw` and `colmap`
+//! are all on by default.
 
 mod align;
 #[cfg(feature = "colmap")]

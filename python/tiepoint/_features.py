@@ -221,8 +221,8 @@ def detect_many(images: Iterable[ImageLike], **options: Any) -> Iterator[Feature
     """
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    def downloaded(image: ImageLike) -> Features:
-        features = detect(image, **options)
+    def downloaded(source: ImageLike | Features) -> Features:
+        features = source if isinstance(source, Features) else detect(source, **options)
         features._native.table()
         features._native.descriptors()
         return features
@@ -233,7 +233,9 @@ def detect_many(images: Iterable[ImageLike], **options: Any) -> Iterator[Feature
     pending: deque[Future[Features]] = deque()
     with ThreadPoolExecutor(workers, "tiepoint-stream") as pool:
         for image in images:
-            pending.append(pool.submit(downloaded, image))
+            # Only this thread knows the stream that a CUDA array was made on.
+            source = detect(image, **options) if _tensors.home_of(image) else image
+            pending.append(pool.submit(downloaded, source))
             if len(pending) > workers + 2:
                 yield pending.popleft().result()
         while pending:

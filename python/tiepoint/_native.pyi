@@ -6,6 +6,51 @@ from numpy.typing import NDArray
 
 from ._images import PathLike, Prepared, Range
 
+__all__ = [
+    "Coordinator",
+    "CudaMemory",
+    "Features",
+    "Flow",
+    "FlowSequence",
+    "Matches",
+    "Pyramid",
+    "__version__",
+    "align",
+    "colmap",
+    "describe",
+    "detect",
+    "detect_cuda",
+    "devices",
+    "draw_keypoints",
+    "draw_matches",
+    "encode_png",
+    "find_model",
+    "flow",
+    "flow_cuda",
+    "flow_derivatives",
+    "hessian_maps",
+    "match_cuda",
+    "match_descriptors",
+    "match_guided",
+    "match_many",
+    "nearest_two",
+    "read_features",
+    "read_image",
+    "read_matches",
+    "read_points",
+    "run_colmap_task",
+    "run_command",
+    "share_features",
+    "share_flow",
+    "start_profile",
+    "stop_profile",
+    "warp_by_flow",
+    "warp_by_matrix",
+    "write_features",
+    "write_image",
+    "write_matches",
+]
+
 __version__: str
 
 def run_command(arguments: list[str]) -> int: ...
@@ -114,7 +159,7 @@ def run_colmap_task(task: bytes, device: str, limits: dict[str, object]) -> byte
 
 @final
 class Coordinator:
-    def __init__(self, job: _ColmapJob, pairs_per_task: int, keywords: dict[str, object]) -> None: ...
+    def __new__(cls, job: _ColmapJob, pairs_per_task: int, keywords: dict[str, object]) -> Coordinator: ...
     def next_task(self) -> bytes | None: ...
     def accept(self, outcome: bytes) -> tuple[str, int, int]: ...
     def finish(self) -> dict[str, Any]: ...

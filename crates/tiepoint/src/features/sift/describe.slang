@@ -12,12 +12,14 @@ struct Describing {
     float cell;
 };
 
+// All of them vote, and the first 64 then make the descriptor.
+static const uint THREADS = 128;
 static const uint ROOT = 0, PLAIN = 1, RAW = 2;
 static const float GLOH_RADIUS = 3.5355339, CLAMP = 0.2;
 
 // 6 × 6 × 10 and 3 × 9 × 18 bins, each in 8 copies.
-groupshared Atomic<uint> sift_votes[45 * 64];
-groupshared Atomic<uint> gloh_votes[61 * 64];
+groupshared Atomic<uint> sift_votes[23 * THREADS];
+groupshared Atomic<uint> gloh_votes[31 * THREADS];
 groupshared float values[272];
 groupshared float partial[2][64];
 
@@ -43,8 +45,9 @@ uint total_of<let GLOH : bool>(uint row, uint column, uint direction, uint threa
 }
 
 float sum_over_group(float own, uint round, uint thread) {
-    partial[round][thread] = own;
+    if (thread < 64) partial[round][thread] = own;
     GroupMemoryBarrierWithGroupSync();
+    if (thread >= 64) return 0;
     float4 sums = 0;
     [ForceUnroll] for (uint i = 0; i < 64; i++) sums[i % 4] += partial[round][i];
     return (sums.x + sums.y) + (sums.z + sums.w);
@@ -64,12 +67,12 @@ void describe<let GLOH : bool, let LENGTH : int>(Site site, uint item, Octave oc
     float falloff = site.aspect == 0 ? -0.18033688 : 0, own_turn = site.keypoint.angle / TAU;
     float copy = thread % 8, log_unit = log2(unit);
 
-    [ForceUnroll] for (uint i = 0; i < (GLOH ? 61 : 45); i++) {
-        if (GLOH) gloh_votes[64 * i + thread].store(0);
-        else sift_votes[64 * i + thread].store(0);
+    [ForceUnroll] for (uint i = 0; i < (GLOH ? 31 : 23); i++) {
+        if (GLOH) gloh_votes[THREADS * i + thread].store(0);
+        else sift_votes[THREADS * i + thread].store(0);
     }
     GroupMemoryBarrierWithGroupSync();
-    for (int y = window.region.y + thread / 8; y < window.region.w; y += 8) {
+    for (int y = window.region.y + thread / 8; y < window.region.w; y += THREADS / 8) {
         float dy = float(y - window.y) - window.rest.y;
         float2 middles = dy * float2(-sine, cosine) * over, halves = sides * abs(over);
         float2 span = float2(max(middles.x - halves.x, middles.y - halves.y), min(middles.x + halves.x, middles.y + halves.y));
@@ -106,6 +109,7 @@ void describe<let GLOH : bool, let LENGTH : int>(Site site, uint item, Octave oc
     [ForceUnroll] for (uint i = 0; i < (LENGTH + 63) / 64; i++) {
         uint bin = 64 * i + thread;
         own[i] = 0;
+        if (thread >= 64) continue;
         if (!GLOH) {
             own[i] = total_of<GLOH>(bin / 32 + 1, bin / 8 % 4 + 1, bin % 8, thread);
         } else if (bin < LENGTH) {
@@ -125,20 +129,20 @@ void describe<let GLOH : bool, let LENGTH : int>(Site site, uint item, Octave oc
     norm = max(sum_over_group(norm, 1, thread), 1e-30);
     [ForceUnroll] for (uint i = 0; i < (LENGTH + 63) / 64; i++) {
         float value = p.normalization == ROOT ? sqrt(own[i] / norm) : p.normalization == PLAIN ? own[i] * rsqrt(norm) : own[i];
-        if (64 * i + thread >= LENGTH) continue;
+        if (thread >= 64 || 64 * i + thread >= LENGTH) continue;
         if (p.is_float != 0) descriptors[item * LENGTH + 64 * i + thread] = asuint(value);
         values[64 * i + thread] = value;
     }
     GroupMemoryBarrierWithGroupSync();
-    for (uint word = thread; word < LENGTH / 4 && p.is_float == 0; word += 64) {
+    for (uint word = thread; word < LENGTH / 4 && p.is_float == 0; word += THREADS) {
         uint bytes = 0;
         [ForceUnroll] for (uint i = 0; i < 4; i++) bytes |= fixed_point(min(512 * values[4 * word + i], 255)) << 8 * i;
         descriptors[item * (LENGTH / 4) + word] = bytes;
     }
 }
 
-// occupancy 16
-[shader("compute")][numthreads(64, 1, 1)]
+// occupancy 10
+[shader("compute")][numthreads(128, 1, 1)]
 void sift_describe(uint3 group : SV_GroupID, uint thread : SV_GroupIndex, uniform StructuredBuffer<Octave> octaves,
                    uniform StructuredBuffer<float> levels, uniform StructuredBuffer<Site> sites, uniform StructuredBuffer<uint> counts,
                    uniform RWStructuredBuffer<uint> descriptors, uniform Describing p) {
@@ -147,8 +151,8 @@ void sift_describe(uint3 group : SV_GroupID, uint thread : SV_GroupIndex, unifor
     }
 }
 
-// occupancy 12
-[shader("compute")][numthreads(64, 1, 1)]
+// occupancy 8
+[shader("compute")][numthreads(128, 1, 1)]
 void gloh_describe(uint3 group : SV_GroupID, uint thread : SV_GroupIndex, uniform StructuredBuffer<Octave> octaves,
                    uniform StructuredBuffer<float> levels, uniform StructuredBuffer<Site> sites, uniform StructuredBuffer<uint> counts,
                    uniform RWStructuredBuffer<uint> descriptors, uniform Describing p) {

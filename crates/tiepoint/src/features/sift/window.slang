@@ -1,6 +1,6 @@
 // The gradients around a keypoint. Twin: `window.rs`.
 //
-// A workgroup of 64 reads eight rows at once, eight pixels at a time, each row over just its own span.
+// Eight neighbouring threads read a row, over just its own span.
 #include "space.slang"
 
 struct Window {

@@ -52,7 +52,7 @@ impl Detector {
         let (size, source) = ((pixels.width, pixels.height), |_: &mut _| Ok(pixels.clone()));
         match self {
             Self::Sift(options) | Self::Gloh(options) => {
-                sift::run_at_once(session, &sift::Plan::new(options, self.kind(), size.0, size.1), source)
+                sift::run_at_once(session, &sift::Plan::new(options, self.kind(), size.0, size.1), true, source)
             }
             #[cfg(feature = "surf")]
             Self::Surf(options) => surf::detect_at_once(session, options, size, source),

@@ -17,7 +17,7 @@ pub(super) struct Counts {
     pub found: u32,
     /// Set if the sites are not fully sorted.
     pub crowded: u32,
-    pub candidates: [u32; 2],
+    pub candidates: [u32; 3],
     pub places: [u32; 2],
 }
 

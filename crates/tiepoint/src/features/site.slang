@@ -4,7 +4,7 @@ struct Keypoint { float x, y, scale, angle, response, sign; };
 struct Site { Keypoint keypoint; uint origin; float aspect; };
 
 // Words of the buffer `counts`. A count runs on past its list's capacity, so that the host can grow it and rerun.
-static const uint FOUND = 0, CROWDED = 1, CANDIDATES = 2, PLACES = 4;
+static const uint FOUND = 0, CROWDED = 1, CANDIDATES = 2, PLACES = 5;
 static const uint BUCKETS = 4096, SIZES = 16, ENDS = SIZES + BUCKETS, COUNTS_END = ENDS + BUCKETS;
 
 static const float TAU = 6.28318530718;

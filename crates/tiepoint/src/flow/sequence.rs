@@ -61,6 +61,7 @@ impl Engine {
     }
 
     /// As [`Self::flow`], for frames that are on `gpu` already and were scaled by `range`.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     pub(crate) fn flow_resident(
         &self,
         gpu: &Arc<Gpu>,

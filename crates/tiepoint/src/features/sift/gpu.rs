@@ -1,12 +1,12 @@
 //! The GPU pipeline, for a scale space that fits the device in one piece.
 //!
 //! One list of commands goes from pixels to sorted descriptors, with no wait for the host in between. The chain of
-//! ever smaller octaves is bound by latency, so it runs beside the keypoint stages of the first.
+//! ever smaller octaves is bound by latency, so it runs beside the keypoint stages of the two largest.
 
 use super::plan::Plan;
 use super::refine::EDGE_SLACK;
 use super::space::{Candidates, Extent, Space, stored_levels};
-use crate::device::{Buffer, Commands, Limits, Session, kernel};
+use crate::device::{Buffer, Commands, Limits, Mirrored, Session, kernel};
 use crate::features::described::{Columns, Described};
 use crate::features::lists::{Sites, groups_for, grown, keep_descriptors};
 use crate::features::site::Site;
@@ -21,7 +21,7 @@ pub(super) fn largest_area(plan: &Plan, limits: Limits) -> usize {
     let levels = 4 * stored_levels(plan).len();
     // The source, the next source, and for unfused passes their halfway result.
     let others = if stored_levels(plan).start == 0 { 8 } else { 3 };
-    let lists = (2 * size_of::<Site>() + Sites::BYTES + 4 * plan.descriptor_words()).div_ceil(AREA_A_SITE);
+    let lists = (4 * size_of::<Site>() + Sites::BYTES + 4 * plan.descriptor_words()).div_ceil(AREA_A_SITE);
     (limits.binding / levels).min(limits.memory / (levels + others + lists))
 }
 
@@ -44,12 +44,17 @@ impl Found {
         session.read(&self.sites.sites, 0..self.count)
     }
 
-    /// The strongest features, as many as the plan asks for, on the device.
-    pub fn keep(&self, session: &mut Session, plan: &Plan) -> Result<Columns> {
+    /// The strongest features, as many as the plan asks for. Descriptors stay on the device, and keypoints too if
+    /// `is_resident`; otherwise their download shares the wait for the last copy.
+    pub fn keep(&self, session: &mut Session, plan: &Plan, is_resident: bool) -> Result<Columns> {
         let count = self.count.min(plan.quota.count);
-        let keypoints = self.sites.keypoints(session, count)?;
         let keep = |buffer| keep_descriptors(session, buffer, plan.options.element, count * plan.dimension());
-        Ok((keypoints, self.descriptors.as_ref().map(keep).transpose()?))
+        let descriptors = self.descriptors.as_ref().map(keep).transpose()?;
+        let keypoints = match is_resident {
+            true => self.sites.keypoints(session, count)?,
+            false => Mirrored::on_host(session.read(&self.sites.keypoints, 0..count)?),
+        };
+        Ok((keypoints, descriptors))
     }
 }
 
@@ -68,7 +73,7 @@ pub(super) fn search(session: &mut Session, plan: &Plan, space: &Space, describe
             space.levels.bytes().div_ceil(4 * 32),
         )?;
         let (list, places) =
-            (session.allocate::<u64>(2 * candidate_capacity)?, session.allocate::<Site>(2 * place_capacity)?);
+            (session.allocate::<u64>(3 * candidate_capacity)?, session.allocate::<Site>(2 * place_capacity)?);
         let candidates = Candidates { list: &list, counts: &sites.counts, capacity: candidate_capacity };
         let job = Search { plan, space, candidates: &candidates, places: &places, place_capacity, sites: &sites };
         let mut commands = job.commands();
@@ -107,22 +112,25 @@ impl Search<'_> {
         commands.stage("first octave");
         commands.clear(&self.sites.counts);
         space.build_octave(&mut commands, plan, &space.layouts[0], candidates);
-        if space.layouts.len() == 1 {
-            self.refine_and_orient(&mut commands, 0);
-        } else {
-            commands.stage("later octaves");
-            commands.fork(|commands| {
-                space.layouts[1..].iter().for_each(|layout| space.build_octave(commands, plan, layout, candidates));
-                self.refine_and_orient(commands, 1);
-            });
-            self.refine_and_orient(&mut commands, 0);
-            commands.join();
-        }
+        let (large, small) = space.layouts.split_at(space.layouts.len().min(2));
+        commands.stage("later octaves");
+        large[1..].iter().for_each(|layout| space.build_octave(&mut commands, plan, layout, candidates));
+        commands.fork(|commands| {
+            small.iter().for_each(|layout| space.build_octave(commands, plan, layout, candidates));
+            if !small.is_empty() {
+                self.refine(commands, 2);
+                self.orient(commands, 1);
+            }
+        });
+        (0..large.len()).for_each(|list| self.refine(&mut commands, list));
+        self.orient(&mut commands, 0);
+        commands.join();
         self.sites.sort(&mut commands);
         commands
     }
 
-    fn refine_and_orient(&self, commands: &mut Commands, list: usize) {
+    /// The candidates of the lists 0 and 1 become the places of list 0, and those of list 2 the places of list 1.
+    fn refine(&self, commands: &mut Commands, list: usize) {
         let Self { plan, space, candidates, places, sites, .. } = self;
         let (options, first_index) = (&plan.options, space.extent.octaves.start);
         let groups = groups_for(candidates.capacity / (10 << list));
@@ -156,9 +164,16 @@ impl Search<'_> {
         ];
         let kernel = if octave.shift() == 1 { kernel!("sift_refine_doubled") } else { kernel!("sift_refine") };
         commands.dispatch(kernel, [groups, 1, 1], &buffers, &refining);
+    }
 
-        let (groups, most) =
-            (groups_for(self.place_capacity / (8 << list)), if options.upright { 0 } else { options.orientations });
+    fn orient(&self, commands: &mut Commands, list: usize) {
+        let Self { plan, space, places, sites, .. } = self;
+        let (options, first_index) = (&plan.options, space.extent.octaves.start);
+
+        let (groups, most) = (
+            groups_for(self.place_capacity / (6 << (2 * list))),
+            if options.upright { 0 } else { options.orientations },
+        );
         let orienting = Orienting {
             listing: sites.listing,
             ..Orienting::new(plan, [list, self.place_capacity, groups, first_index, most])

@@ -33,7 +33,8 @@ pub(super) fn detect(engine: &Engine, image: &Grey, options: &Sift, kind: Descri
         None => from_host(engine.parallel(|| cpu::detect(engine, plan, image))?),
         Some(gpu) => {
             let session = &mut engine.session(&gpu)?;
-            let at_once = image.mask.is_none().then(|| run_at_once(session, plan, |session| image.upload(session)));
+            let at_once =
+                image.mask.is_none().then(|| run_at_once(session, plan, false, |session| image.upload(session)));
             match at_once.transpose()?.flatten() {
                 Some(features) => features,
                 None => from_host(tiles::detect(engine, session, plan, image)?),
@@ -54,6 +55,7 @@ pub(super) fn detect(engine: &Engine, image: &Grey, options: &Sift, kind: Descri
 pub(super) fn run_at_once(
     session: &mut Session,
     plan: &Plan,
+    is_resident: bool,
     pixels: impl FnOnce(&mut Session) -> Result<DevicePixels>,
 ) -> Result<Option<Features>> {
     let whole = Extent::rest(plan, 0);
@@ -63,7 +65,7 @@ pub(super) fn run_at_once(
     let pixels = pixels(session)?;
     let space = Space::new(session, plan, whole, pixels)?;
     let found = gpu::search(session, plan, &space, plan.options.descriptors)?;
-    found.is_sorted.then(|| Ok(features(plan, found.keep(session, plan)?))).transpose()
+    found.is_sorted.then(|| Ok(features(plan, found.keep(session, plan, is_resident)?))).transpose()
 }
 
 fn features(plan: &Plan, (keypoints, descriptors): Columns) -> Features {

@@ -63,7 +63,7 @@ void refine<let SHIFT : int>(uint group, uint thread, StructuredBuffer<Octave> o
     uint count = min(counts[CANDIDATES + p.list].load(), p.candidate_capacity);
     if (group >= count) return;
     [ForceUnroll] for (uint i = 0; i < 3; i++) {
-        for (int at = thread; at < 48 && p.last_stored == p.levels; at += THREADS) weights[i][at] = taps[(6 * p.list + (i == 0 ? 0 : 3 + i)) * p.tap_stride + abs(at - 24)];
+        for (int at = thread; at < 48 && p.last_stored == p.levels; at += THREADS) weights[i][at] = taps[(6 * min(p.list, 1) + (i == 0 ? 0 : 3 + i)) * p.tap_stride + abs(at - 24)];
     }
     for (uint item = group; item < count; item += p.groups) {
         uint2 packed = candidates[p.list * p.candidate_capacity + item];
@@ -112,8 +112,8 @@ void refine<let SHIFT : int>(uint group, uint thread, StructuredBuffer<Octave> o
                             float scale = p.sigma * exp2((level + offset.z) / p.levels) * octave.pixel_size;
                             float side = p.is_signed == 0 ? 0 : peak < 0 ? -1 : 1;
                             Site site = { { position.x, position.y, scale, 0, abs(peak), side }, octave.index << 8 | level, 0 };
-                            uint place = counts[PLACES + p.list].add(1);
-                            if (place < p.capacity) places[p.list * p.capacity + place] = site;
+                            uint place = counts[PLACES + p.list / 2].add(1);
+                            if (place < p.capacity) places[p.list / 2 * p.capacity + place] = site;
                         }
                     }
                 }

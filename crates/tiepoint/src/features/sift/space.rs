@@ -32,7 +32,7 @@ pub(super) struct Layout {
     taps: u32,
     pixel_size: f32,
     pub index: u32,
-    /// Candidates of a space's first octave go to list 0 and the others to list 1, so that the two can overlap.
+    /// A space's first two octaves each have a list of candidates, and the small ones share a third.
     list: u32,
     pub first_stored: u32,
 }
@@ -130,7 +130,7 @@ impl Space {
             let first_source = (if source.is_bytes { u32::MAX } else { u32::MAX - 1 }, source.width, source.height);
             let (source, source_width, source_height) =
                 layouts.last().map_or(first_source, |last| (last.next, width, height));
-            let list = u32::from(!layouts.is_empty());
+            let list = layouts.len().min(2) as u32;
             layouts.push(Layout {
                 inside,
                 search: if index < plan.first { Rect::default() } else { core.grown(MOST_MOVES).within(&inside) },
@@ -146,7 +146,7 @@ impl Space {
                 left: region.left,
                 top: region.top,
                 shift: octave.shift(),
-                taps: list * (octave.filters.len() * tap_stride) as u32,
+                taps: list.min(1) * (octave.filters.len() * tap_stride) as u32,
                 pixel_size: octave.pixel_size(),
                 index: index as u32,
                 list,

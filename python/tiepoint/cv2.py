@@ -129,8 +129,8 @@ class SIFT:
         return tuple(map(KeyPoint, *(column.tolist() for column in columns)))
 
     def _descriptors(self, features: Features) -> NDArray[Any] | None:
-        # OpenCV 4 has None for no descriptors, and OpenCV 5 an empty table.
-        if not len(features) and (opencv is None or opencv.__version__ < "5"):
+        # OpenCV has None for no descriptors up to 5.0, and an empty table from 5.1 on.
+        if not len(features) and (opencv is None or opencv.__version__ < "5.1"):
             return None
         return np.array(features.descriptors, np.uint8 if self._type == CV_8U else np.float32)
 

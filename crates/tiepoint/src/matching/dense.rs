@@ -232,7 +232,7 @@ impl Band<'_> {
                         }
                     }
                 }
-                for (row, (sums, nearest)) in (first_row..).zip(std::hint::black_box(sums).iter().zip(nearest)) {
+                for (row, (sums, nearest)) in (first_row..).zip(sums.iter().zip(nearest)) {
                     let (row_term, row_sign) = (self.rows.terms[row], self.rows.signs[row]);
                     if row_term == EXCLUDED {
                         continue;

@@ -232,6 +232,11 @@ impl Band<'_> {
                         }
                     }
                 }
+                let (mut known_ranks, mut known_rows) = ([zero; VECTORS], [zero; VECTORS]);
+                for vector in 0..VECTORS {
+                    known_ranks[vector] = S::i32s::from_slice(simd, &best_rank[vector * lanes..][..lanes]);
+                    known_rows[vector] = S::i32s::from_slice(simd, &best_row[vector * lanes..][..lanes]);
+                }
                 for (row, (sums, nearest)) in (first_row..).zip(sums.iter().zip(nearest)) {
                     let (row_term, row_sign) = (self.rows.terms[row], self.rows.signs[row]);
                     if row_term == EXCLUDED {
@@ -245,17 +250,13 @@ impl Band<'_> {
                             *rank = term + row_term - *rank - *rank;
                         }
                         if needs_mask {
-                            let opposed = (S::i32s::from_slice(simd, &signs[at.clone()]) * row_sign).simd_lt(zero);
+                            let opposed = (S::i32s::from_slice(simd, &signs[at]) * row_sign).simd_lt(zero);
                             *rank = (opposed | term.simd_eq(S::i32s::splat(simd, EXCLUDED))).select(far, *rank);
                         }
-                        let (known_rank, known_row) = (
-                            S::i32s::from_slice(simd, &best_rank[at.clone()]),
-                            S::i32s::from_slice(simd, &best_row[at.clone()]),
-                        );
-                        rank.simd_lt(known_rank)
-                            .select(S::i32s::splat(simd, row as i32), known_row)
-                            .store_slice(&mut best_row[at.clone()]);
-                        rank.min(known_rank).store_slice(&mut best_rank[at]);
+                        known_rows[vector] = rank
+                            .simd_lt(known_ranks[vector])
+                            .select(S::i32s::splat(simd, row as i32), known_rows[vector]);
+                        known_ranks[vector] = rank.min(known_ranks[vector]);
                         least = least.min(*rank);
                     }
                     // A row's second best improves about 2·ln n times, so this branch is rarely taken.
@@ -271,6 +272,10 @@ impl Band<'_> {
                             closer &= closer - 1;
                         }
                     }
+                }
+                for vector in 0..VECTORS {
+                    known_ranks[vector].store_slice(&mut best_rank[vector * lanes..][..lanes]);
+                    known_rows[vector].store_slice(&mut best_row[vector * lanes..][..lanes]);
                 }
             }
         }

@@ -1,5 +1,6 @@
 import os
 import warnings
+from importlib.util import find_spec
 
 import pytest
 
@@ -18,3 +19,13 @@ def devices_under_test():
 @pytest.fixture(params=devices_under_test())
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def cuda_libraries():
+    """Skips a test of CUDA arrays unless a CUDA device is under test. If one is, the test must not be left out."""
+    if "cuda" not in os.environ.get("TIEPOINT_TEST_DEVICES", ""):
+        pytest.skip("CUDA arrays are tested only by `cargo xtask test --gpu`, on an NVIDIA GPU")
+    missing = [name for name in ("torch", "cupy") if find_spec(name) is None]
+    if missing:
+        pytest.fail(f"CUDA arrays were NOT tested; install {' and '.join(missing)} into target/venv", pytrace=False)

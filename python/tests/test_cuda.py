@@ -1,4 +1,4 @@
-import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -6,10 +6,12 @@ import pytest
 
 import tiepoint
 
-if "cuda" not in os.environ.get("TIEPOINT_TEST_DEVICES", ""):
-    pytest.skip("CUDA arrays are tested only by `cargo xtask test --gpu`", allow_module_level=True)
-torch = pytest.importorskip("torch", reason="install PyTorch into target/venv to test CUDA arrays")
-cupy = pytest.importorskip("cupy", reason="install CuPy into target/venv to test CUDA arrays")
+# The fixture reports their absence.
+with suppress(ImportError):
+    import cupy
+    import torch
+
+pytestmark = pytest.mark.usefixtures("cuda_libraries")
 
 COLOUR = tiepoint.read_image(Path(__file__).parents[2] / "samples" / "a.jpg")
 GREY = np.ascontiguousarray(COLOUR[..., 1])
@@ -18,7 +20,7 @@ LIBRARIES = {
         lambda array: torch.from_numpy(array.copy()).cuda(),
         lambda array: torch.from_dlpack(array).cpu().numpy(),
     ),
-    "cupy": (cupy.asarray, lambda array: cupy.from_dlpack(array).get()),
+    "cupy": (lambda array: cupy.asarray(array), lambda array: cupy.from_dlpack(array).get()),
 }
 
 

@@ -1,10 +1,8 @@
 import multiprocessing
 import os
 import pickle
-import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import cv2
@@ -162,12 +160,25 @@ def test_a_forked_child_computes_on_the_cpu():
         assert pool.apply_async(count_features).get(60) == expected
 
 
+CTRL_C = """
+import signal, threading
+import numpy as np
+import tiepoint
+
+# A background job starts with SIGINT ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+# Matching these to the end would take many minutes.
+rows = np.random.default_rng(0).integers(1, 256, (3_000_000, 16), np.uint8)
+threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+try:
+    tiepoint.match(rows, rows, device="cpu")
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
 def test_ctrl_c_stops_a_long_call():
-    # Matching these to the end would take many minutes.
-    rows = np.random.default_rng(0).integers(1, 256, (3_000_000, 16), np.uint8)
-    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        tiepoint.match(rows, rows, device="cpu")
+    assert subprocess.check_output([sys.executable, "-c", CTRL_C], text=True, timeout=60) == "interrupted\n"
 
 
 def test_the_stubs_are_true_and_import_opens_no_device():

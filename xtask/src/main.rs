@@ -9,12 +9,14 @@ use anyhow::{Result, bail};
 
 use python::Python;
 use shell::Run;
+use test::Gpus;
 
 const USAGE: &str = "\
 cargo xtask test [--gpu]       lints and all tests; with --gpu, on every real GPU instead of a software adapter
 cargo xtask kernels [--check]  compiles the kernels into crates/tiepoint/generated
 cargo xtask develop            builds the Python package into python/tiepoint
 cargo xtask packages           builds the wheel, the sdist and the crates, and tries each way to install
+cargo xtask snapshot           at a release: adds the present interfaces and files to compatibility/
 cargo xtask bench [ARGS]       times each stage beside OpenCV; see --help";
 
 fn main() -> Result<()> {
@@ -22,20 +24,24 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     match arguments[..] {
-        ["test"] => test::run(false),
-        ["test", "--gpu"] => test::run(true),
+        ["test"] => test::run(Gpus::Software),
+        ["test", "--gpu"] => test::run(Gpus::Hardware),
         ["kernels", ref rest @ ..] => Python::set_up()?.kernels(rest),
         ["develop"] => Python::set_up()?.develop(),
         ["packages"] => packages::run(),
-        ["bench", ref rest @ ..] => {
-            let python = Python::set_up()?;
-            python.develop()?;
-            python.command().arg("bench/bench.py").args(rest).run()
-        }
+        ["snapshot"] => run_script("compatibility/snapshot.py", &[]),
+        ["bench", ref rest @ ..] => run_script("bench/bench.py", rest),
         [] | ["help" | "--help"] => {
             println!("{USAGE}");
             Ok(())
         }
         _ => bail!("usage:\n{USAGE}"),
     }
+}
+
+/// Builds the Python package, and runs a script that imports it.
+fn run_script(path: &str, arguments: &[&str]) -> Result<()> {
+    let python = Python::set_up()?;
+    python.develop()?;
+    python.command().arg(path).args(arguments).run()
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask test`.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -7,61 +8,90 @@ use anyhow::{Result, ensure};
 use crate::python::Python;
 use crate::shell::{Run, cargo};
 
-const FEATURES: [&str; 7] = ["cuda", "wgpu", "surf", "codecs", "formats", "draw", "colmap"];
+/// The library must compile with none of its Cargo features, and with each one alone.
+const FEATURE_SETS: [&str; 8] = ["", "cuda", "wgpu", "surf", "codecs", "formats", "draw", "colmap"];
 const NO_ADAPTER: &str = "there is no Vulkan adapter, so the tests of GPU code did NOT run; \
     install a software one (Debian and Ubuntu: mesa-vulkan-drivers), or pass --gpu on a machine with a GPU";
+const INSTALL_ADAPTER: &str =
+    "apt-get update -qq && apt-get install -qq -y --no-install-recommends mesa-vulkan-drivers libvulkan1";
 
-pub fn run(real_gpus: bool) -> Result<()> {
+/// Where GPU code is tested.
+#[derive(Clone, Copy)]
+pub enum Gpus {
+    Software,
+    Hardware,
+}
+
+pub fn run(gpus: Gpus) -> Result<()> {
     let python = Python::set_up()?;
+    lint(&python)?;
+    python.develop()?;
+    let devices = match gpus {
+        Gpus::Software => software_adapter(&python)?,
+        Gpus::Hardware => real_gpus(&python)?,
+    };
+    let names = if devices.is_empty() { "wgpu".into() } else { devices.join(",") };
+    cargo("test --release --workspace --exclude xtask").env("TIEPOINT_TEST_DEVICES", &names).run()?;
+    // Where a CUDA device is named, a test of CUDA that cannot run fails.
+    python.module("pytest").env("TIEPOINT_TEST_DEVICES", &names).run()?;
+
+    if devices.is_empty() {
+        println!("The CPU tests passed, but {NO_ADAPTER}.");
+    } else if devices.iter().any(|device| device.starts_with("cuda")) {
+        println!("All tests passed, on cpu,{names}.");
+    } else {
+        println!("The tests passed on cpu,{names}. Those of CUDA did NOT run: they take --gpu and an NVIDIA GPU.");
+    }
+    Ok(())
+}
+
+fn lint(python: &Python) -> Result<()> {
     python.kernels(&["--check"])?;
     cargo("fmt --all --check").run()?;
     python.module("ruff check .").run()?;
     python.module("ruff format --check .").run()?;
     python.module("mypy").run()?;
+    // This also compiles `compatibility/rust`, which uses all of the released Rust interface.
     cargo("clippy --release --workspace --all-targets -- --deny warnings").run()?;
-    for features in [""].iter().chain(&FEATURES) {
+    for features in FEATURE_SETS {
         cargo("check --release --package tiepoint --no-default-features --features").arg(features).run()?;
-    }
-
-    python.develop()?;
-    let devices = if real_gpus { hardware(&python)? } else { software(&python)? };
-    for mut tests in [cargo("test --release --workspace --exclude xtask"), python.module("pytest")] {
-        tests.env("TIEPOINT_TEST_DEVICES", devices.as_deref().unwrap_or("wgpu")).run()?;
-    }
-    match devices {
-        Some(devices) => println!("All tests passed, on cpu,{devices}."),
-        None => println!("The CPU tests passed, but {NO_ADAPTER}."),
     }
     Ok(())
 }
 
-/// The GPUs that satisfy a Python expression in `d`, comma-separated.
-fn gpus(python: &Python, condition: &str) -> Result<Option<String>> {
-    let code =
-        format!("import tiepoint; print(*(d for d in tiepoint.devices() if str(d) != 'cpu' and {condition}), sep=',')");
+/// The names of the GPUs that satisfy a Python expression in `gpu`.
+fn gpus_where(python: &Python, condition: &str) -> Result<Vec<String>> {
+    let code = format!("import tiepoint; print(*(gpu for gpu in tiepoint.devices() if {condition}))");
     let names = python.command().args(["-c", &code]).read()?;
-    Ok(Some(names.trim().to_owned()).filter(|names| !names.is_empty()))
+    Ok(names.split_whitespace().filter(|&name| name != "cpu").map(String::from).collect())
 }
 
-fn hardware(python: &Python) -> Result<Option<String>> {
-    let found = gpus(python, "not d.software")?;
-    ensure!(found.is_some(), "--gpu was given, but `tiepoint devices` lists no GPU");
+fn real_gpus(python: &Python) -> Result<Vec<String>> {
+    let found = gpus_where(python, "not gpu.software")?;
+    ensure!(!found.is_empty(), "--gpu was given, but `tiepoint devices` lists no GPU");
     Ok(found)
 }
 
 /// A software adapter, installed if need be where that asks for no password; else any wgpu adapter.
-fn software(python: &Python) -> Result<Option<String>> {
-    let mut found = gpus(python, "d.software")?;
-    if found.is_none() && std::path::Path::new("/usr/bin/apt-get").exists() {
-        let install =
-            "apt-get update -qq && apt-get install -qq -y --no-install-recommends mesa-vulkan-drivers libvulkan1";
-        let is_root = Command::new("id").arg("-u").read()?.trim() == "0";
-        let mut shell = Command::new(if is_root { "sh" } else { "sudo" });
-        if shell.args(if is_root { &["-c"][..] } else { &["-n", "sh", "-c"] }).arg(install).run().is_ok() {
-            found = gpus(python, "d.software")?;
-        }
+fn software_adapter(python: &Python) -> Result<Vec<String>> {
+    let mut found = gpus_where(python, "gpu.software")?;
+    if found.is_empty() && install_adapter().is_ok() {
+        found = gpus_where(python, "gpu.software")?;
     }
-    let found = found.or(gpus(python, "str(d) == 'wgpu:0'")?);
-    ensure!(found.is_some() || std::env::var_os("CI").is_none(), NO_ADAPTER);
+    if found.is_empty() {
+        found = gpus_where(python, "str(gpu) == 'wgpu:0'")?;
+    }
+    let is_ci = std::env::var_os("CI").is_some();
+    ensure!(!(is_ci && found.is_empty()), NO_ADAPTER);
     Ok(found)
+}
+
+fn install_adapter() -> Result<()> {
+    ensure!(Path::new("/usr/bin/apt-get").exists(), "this system has no apt-get");
+    let is_root = Command::new("id").arg("-u").read()?.trim() == "0";
+    if is_root {
+        Command::new("sh").args(["-c", INSTALL_ADAPTER]).run()
+    } else {
+        Command::new("sudo").args(["-n", "sh", "-c", INSTALL_ADAPTER]).run()
+    }
 }

@@ -35,6 +35,7 @@ mod geometry;
 mod image;
 #[cfg(feature = "cuda")]
 mod interop;
+mod locks;
 mod matching;
 mod options;
 #[cfg(test)]

@@ -20,8 +20,6 @@ mod tests;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub(crate) use choose::open;
 pub use choose::{Device, DeviceInfo, devices};
 pub(crate) use commands::{Commands, Kernel, kernel};
@@ -31,7 +29,4 @@ pub(crate) use pool::Buffer;
 pub(crate) use session::{Gpu, Session};
 pub use simd::Simd;
 
-/// Locks a mutex whose content stays valid even if a holder panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub(crate) use crate::locks::lock;

@@ -93,12 +93,14 @@ impl Pool {
     }
 
     /// Frees the longest idle buffers until at most `bytes` remain. No work may be pending on them.
-    pub fn trim(&self, bytes: usize) {
+    pub fn trim(&self, bytes: usize) -> usize {
         let mut idle = lock(&self.idle);
         let mut held: usize = idle.iter().map(|block| block.capacity).sum();
+        let before = held;
         while held > bytes {
             held -= idle.remove(0).capacity;
         }
+        before - held
     }
 }
 

@@ -63,6 +63,11 @@ impl Gpu {
         claim_drivers().and_then(|()| self.driver.wait_for_others())
     }
 
+    /// Frees the idle buffers of the idle lanes, and returns their size in bytes.
+    pub fn release_memory(&self) -> usize {
+        lock(&self.lanes).idle.iter().map(|lane| lane.pool.trim(0)).sum()
+    }
+
     /// Takes the lowest free lane, so that a lone caller always finds its recordings again.
     pub(crate) fn session(self: &Arc<Self>, recorder: Option<Arc<Recorder>>) -> Result<Session> {
         claim_drivers()?;
@@ -103,7 +108,7 @@ impl Session {
             Err(Error::OutOfMemory(_)) if bytes <= gpu.limits.binding => {
                 self.lane.queue.wait()?;
                 self.lane.pool.trim(0);
-                lock(&gpu.lanes).idle.iter().for_each(|lane| lane.pool.trim(0));
+                lock(&gpu.lanes).idle.iter().for_each(|lane| _ = lane.pool.trim(0));
                 self.lane.pool.take(&*gpu.driver, bytes, gpu.limits.binding)
             }
             result => result,

@@ -8,7 +8,7 @@ use super::site::check_given;
 #[cfg(feature = "surf")]
 use super::surf::{self, Surf};
 use crate::image::Grey;
-use crate::{DescriptorKind, Engine, Error, Features, Image, Keypoint, OptionInfo, Options, Result, Sift};
+use crate::{DescriptorKind, Engine, Error, Features, Image, Keypoint, Options, Result, Sift};
 
 /// A method with its options. As text: `sift`, `gloh` or `surf`, with default options.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,14 +34,6 @@ pub enum Angles {
 }
 
 impl Detector {
-    fn options(&self) -> &dyn Options {
-        match self {
-            Self::Sift(options) | Self::Gloh(options) => options,
-            #[cfg(feature = "surf")]
-            Self::Surf(options) => options,
-        }
-    }
-
     /// The features of pixels on the device, unless they need tiles or the host must choose among them.
     #[cfg(feature = "cuda")]
     pub(crate) fn run_at_once(
@@ -116,24 +108,6 @@ impl FromStr for Detector {
                 if cfg!(feature = "surf") { "sift, gloh or surf" } else { "sift or gloh" },
             )),
         }
-    }
-}
-
-impl Options for Detector {
-    fn list(&self) -> Vec<OptionInfo> {
-        self.options().list()
-    }
-
-    fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        match self {
-            Self::Sift(options) | Self::Gloh(options) => options.set(name, value),
-            #[cfg(feature = "surf")]
-            Self::Surf(options) => options.set(name, value),
-        }
-    }
-
-    fn check(&self) -> Result<()> {
-        self.options().check()
     }
 }
 

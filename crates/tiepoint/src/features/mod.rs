@@ -7,6 +7,7 @@ mod detector;
 mod fit;
 mod lanes;
 mod lists;
+mod options;
 mod set;
 mod sift;
 mod site;

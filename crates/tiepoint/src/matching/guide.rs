@@ -1,21 +1,7 @@
 //! Geometry that says which keypoints may match.
 
-use crate::options::options;
+use super::Stereo;
 use crate::{Error, Keypoint, Options, Result};
-
-options! {
-    /// Bounds for a rectified stereo pair, of which the first image is the left one.
-    pub struct Stereo {
-        /// The largest difference between the rows of a match, in pixels.
-        max_row_difference: f32 = 2.0; 0.0..=1e9,
-        /// The least disparity: x in the first image minus x in the second.
-        min_disparity: f32 = 0.0; -1e9..=1e9,
-        /// The greatest disparity.
-        max_disparity: f32 = 120.0; -1e9..=1e9,
-        /// The least ratio of the smaller scale to the larger.
-        min_scale_ratio: f32 = 0.8; 0.0..=1.0,
-    }
-}
 
 /// Limits [`Engine::match_guided`](crate::Engine::match_guided) to pairs of keypoints that fit some geometry.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,22 +1,7 @@
 //! Matches, and the tests that a nearest neighbour must pass to be one.
 
-use std::ops::Bound::{Excluded, Included};
-
-use super::Nearest;
-use crate::options::options;
+use super::{MatchOptions, Nearest};
 use crate::{Element, Error, Features, PointPairs, Result};
-
-options! {
-    /// Which nearest neighbours count as matches.
-    pub struct MatchOptions {
-        /// The nearest must be closer than this times the second nearest; 1 turns the test off.
-        ratio: f32 = 0.8; (Excluded(0.0), Included(1.0)),
-        /// Each of the two must be the other's nearest.
-        mutual: bool = true,
-        /// The largest distance of a match, in the units of the descriptors.
-        max_distance: Option<f32> = None; 0.0..,
-    }
-}
 
 /// Pairs of rows that correspond, ordered by the first.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -9,12 +9,14 @@ mod guide;
 mod guided;
 mod matches;
 mod neighbours;
+mod options;
 #[cfg(test)]
 mod tests;
 
-pub use guide::{Guide, Stereo};
-pub use matches::{MatchOptions, Matches};
+pub use guide::Guide;
+pub use matches::Matches;
 pub use neighbours::Neighbour;
+pub use options::{MatchOptions, Stereo};
 
 use rayon::prelude::*;
 

@@ -1,5 +1,9 @@
 //! The engine: one device, its threads and its memory. Each algorithm adds its own methods to it.
 
+mod options;
+
+pub use self::options::EngineOptions;
+
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -7,22 +11,8 @@ use std::time::{Duration, Instant};
 use fearless_simd::Level;
 
 use crate::device::{self, Gpu, Session, lock};
-use crate::options::options;
 use crate::timings::Recorder;
-use crate::{Detail, Device, DeviceInfo, Error, Options, Result, Simd, Timings};
-
-options! {
-    /// What an [`Engine`] may use.
-    pub struct EngineOptions {
-        /// CPU threads; none means one for each core. Results do not depend on it.
-        threads: Option<usize> = None; 1..=1024,
-        /// Working memory of one call, in MiB. Larger images go through it in tiles. None means a quarter of
-        /// the GPU's memory (1024 where the driver does not tell it), and 16384 on the CPU.
-        memory_budget: Option<usize> = None; 1..=1 << 24,
-        /// The widest vector instructions to use on the CPU.
-        simd: Simd = Simd::Best,
-    }
-}
+use crate::{Detail, Device, DeviceInfo, Error, Options, Result, Timings};
 
 /// Computes on one device. Cloning is cheap, and any number of threads may share one engine.
 ///
@@ -79,6 +69,12 @@ impl Engine {
     /// The device that this engine computes on.
     pub fn device(&self) -> &DeviceInfo {
         &self.shared.info
+    }
+
+    /// Gives back to the driver the GPU memory that this engine and its clones keep for later calls, and returns
+    /// its size in bytes. Results and running calls keep theirs. On the CPU nothing is kept.
+    pub fn release_memory(&self) -> Result<usize> {
+        Ok(self.gpu()?.map_or(0, |gpu| gpu.release_memory()))
     }
 
     /// Runs `work` and reports where the time went in the calls that it makes on the engine it is handed.

@@ -41,6 +41,8 @@ mod options;
 #[cfg(test)]
 mod testing;
 mod timings;
+#[cfg(feature = "codecs")]
+mod whole_file;
 
 pub use align::*;
 #[cfg(feature = "colmap")]
@@ -57,5 +59,5 @@ pub use image::*;
 #[cfg(feature = "cuda")]
 pub use interop::*;
 pub use matching::*;
-pub use options::{OptionInfo, Options};
+pub use options::{OptionInfo, OptionType, OptionValue, Options};
 pub use timings::{Detail, Timings};

@@ -11,8 +11,6 @@ mod view;
 mod warp;
 
 pub use self::options::AlignOptions;
-#[cfg(feature = "colmap")]
-pub(crate) use self::options::pipeline_options;
 use self::search::Search;
 pub use self::warp::{Interpolation, WarpOptions};
 use crate::geometry::Family;

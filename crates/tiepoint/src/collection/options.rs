@@ -1,8 +1,7 @@
 //! The options of a collection, and those of them that a database remembers.
 
 use super::Colmap;
-use crate::align::pipeline_options;
-use crate::options::choice;
+use crate::options::{Listing, choice, options};
 use crate::{Detector, Error, MatchOptions, OptionInfo, Options, Placement, Result, RobustOptions, Sift};
 
 choice! {
@@ -61,32 +60,43 @@ choice! {
     }
 }
 
-pipeline_options! {
+options! {
     /// How a folder of photos becomes a COLMAP database. The defaults are COLMAP's.
     pub struct ColmapOptions {
+        group "Pairs of photos":
         /// Which pairs to match. Auto takes all pairs of up to 300 photos, and retrieval beyond.
+        #[common = true]
         pairing: Pairing = Pairing::Auto,
         /// Partners for each photo. None means 10 for sequential, 50 for gps and 30 for retrieval.
         neighbours: Option<usize> = None; 1..=10_000,
         /// For gps, the greatest distance between partners in metres, ignoring altitude.
         gps_radius: Option<f64> = None; 0.0..,
+
+        group "Cameras and photos":
         /// Which photos share one camera.
+        #[common = true]
         cameras: CameraSharing = CameraSharing::Exif,
         /// The camera model.
+        #[common = true]
         camera_model: CameraModel = CameraModel::SimpleRadial,
         /// A photo with a longer side is reduced to this for detection.
         max_image_side: Option<usize> = Some(3200); 16..,
+
+        group "Verifying pairs":
         /// The fewest inliers of a verified pair.
         min_inliers: usize = 15; 8..,
         /// In a verified pair, seek more matches where their neighbours point, and drop inliers that those contradict.
         guided: bool = true,
     } with {
         /// How features are found.
-        detector: Detector = Sift::default().contrast(0.02).max_features(Some(8192)).orientations(2).into(),
+        detector: Detector = Sift::default().contrast(0.02).max_features(Some(8192)).orientations(2).into();
+            Listing::Apart,
         /// Which nearest neighbours count as matches.
-        matching: MatchOptions = MatchOptions::default(),
+        matching: MatchOptions = MatchOptions::default(); Listing::Merged,
         /// How pairs are verified.
-        robust: RobustOptions = RobustOptions::default().threshold(Some(4.0)).max_iterations(10_000).hypotheses(Placement::Cpu),
+        robust: RobustOptions =
+            RobustOptions::default().threshold(Some(4.0)).max_iterations(10_000).hypotheses(Placement::Cpu);
+            Listing::Renaming { inner: "method", outer: "estimator" },
     }
 }
 

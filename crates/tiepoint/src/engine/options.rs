@@ -4,8 +4,9 @@ use crate::device::Simd;
 use crate::options::options;
 
 options! {
-    /// What an [`Engine`](crate::Engine) may use.
+    /// What an [`Engine`](super::Engine) may use.
     pub struct EngineOptions {
+        group "Computing":
         /// CPU threads; none means one for each core. Results do not depend on it.
         threads: Option<usize> = None; 1..=1024,
         /// Working memory of one call, in MiB. Larger images go through it in tiles. None means a quarter of

@@ -2,10 +2,18 @@
 
 use super::detector::Detector;
 use crate::error::Result;
-use crate::options::{OptionInfo, Options};
+use crate::options::{OptionInfo, OptionType, OptionValue, Options};
 
 impl Detector {
     fn options(&self) -> &dyn Options {
+        match self {
+            Self::Sift(options) | Self::Gloh(options) => options,
+            #[cfg(feature = "surf")]
+            Self::Surf(options) => options,
+        }
+    }
+
+    fn options_mut(&mut self) -> &mut dyn Options {
         match self {
             Self::Sift(options) | Self::Gloh(options) => options,
             #[cfg(feature = "surf")]
@@ -20,14 +28,18 @@ impl Options for Detector {
     }
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        match self {
-            Self::Sift(options) | Self::Gloh(options) => options.set(name, value),
-            #[cfg(feature = "surf")]
-            Self::Surf(options) => options.set(name, value),
-        }
+        self.options_mut().set(name, value)
     }
 
     fn check(&self) -> Result<()> {
         self.options().check()
+    }
+
+    fn set_value(&mut self, name: &str, value: &OptionValue) -> Result<()> {
+        self.options_mut().set_value(name, value)
+    }
+
+    fn type_of(&self, name: &str) -> Option<OptionType> {
+        self.options().type_of(name)
     }
 }

@@ -17,9 +17,12 @@ choice! {
 options! {
     /// How to compute a flow. An option left at none takes the preset's value.
     pub struct FlowOptions {
+        group "Flow":
         /// The method.
+        #[common = true]
         preset: Preset = Preset::Fast,
         /// The weight of smoothness against the data: 0.2 for classic, and 0.5 for the others.
+        #[common = true]
         alpha: Option<f32> = None; 1e-3..=1e3,
         /// The most levels in the pyramid: 5 for classic; the others go on until a level is tiny.
         levels: Option<usize> = None; 1..=32,

@@ -1,14 +1,22 @@
 //! Feature files: telling the formats apart, and what the foreign ones share.
 
-use std::f32::consts::TAU;
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use super::bytes::{Cause, extension, read_file, text, write_file};
 use super::feature_text::{self, COLMAP, LOWE, SIFTGPU};
-use super::npy::ZIP_MAGIC;
-use super::{Cause, extension, feature_npz, read_file, sift_binary, text, write_file};
+use super::npz::ZIP_MAGIC;
+use super::{feature_npz, sift_binary};
+use crate::error::{Error, Result};
+use crate::features::{DescriptorKind, DescriptorValues, Descriptors, Element, Features, Normalization};
+use crate::image::is_image;
 use crate::options::choice;
-use crate::{DescriptorKind, Descriptors, Element, Error, Features, Normalization, Result};
+
+/// Enough to recognise a format: a text's header and its first line, of up to 132 numbers.
+const HEAD_BYTES: usize = 4096;
+/// The values in the descriptor that the foreign formats hold.
+const SIFT_LENGTH: usize = 128;
 
 choice! {
     /// A format of feature files. Each has its own origin, sense of angles and normalisation.
@@ -41,12 +49,16 @@ impl FeatureFormat {
     fn recognize(path: &Path, head: &[u8]) -> Option<Self> {
         if head.starts_with(ZIP_MAGIC) {
             return Some(Self::Npz);
-        } else if head.starts_with(sift_binary::MAGIC) {
+        }
+        if head.starts_with(sift_binary::MAGIC) {
             return Some(Self::VisualSfm);
         }
-        let (named, start) = (Self::from_name(path), text(&head[..head.len().min(HEAD)]));
+        let named = Self::from_name(path);
+        let start = text(&head[..head.len().min(HEAD_BYTES)]);
         match (feature_text::first_record_length(&start), named) {
+            // Text under the name `.sift`.
             (Some(_), Some(Self::VisualSfm)) => Some(Self::SiftGpu),
+            // Lowe's format has the four numbers of a keypoint on a line of their own.
             (_, Some(Self::Key)) | (Some(4), _) => Some(Self::Key),
             (Some(_), _) => Some(Self::Colmap),
             (None, _) if sift_binary::is_dump(head) => Some(Self::SiftGpu),
@@ -55,17 +67,17 @@ impl FeatureFormat {
     }
 }
 
-/// Bytes that are enough to recognise a format.
-const HEAD: usize = 4096;
-
 /// Whether `path` looks like a feature file, by its first bytes or its extension, rather than like an image.
 pub fn is_feature_file(path: impl AsRef<Path>) -> bool {
-    let (path, mut head) = (path.as_ref(), Vec::new());
-    // Looking into a pipe would use up its content.
-    if path.is_file() {
-        _ = std::fs::File::open(path).and_then(|file| file.take(HEAD as u64).read_to_end(&mut head));
+    let path = path.as_ref();
+    let mut head = Vec::new();
+    // Looking into a pipe would use up its content. A file that cannot be read is judged by its name.
+    if path.is_file()
+        && let Ok(file) = File::open(path)
+    {
+        _ = file.take(HEAD_BYTES as u64).read_to_end(&mut head);
     }
-    !crate::image::is_image(&head) && FeatureFormat::recognize(path, &head).is_some()
+    !is_image(&head) && FeatureFormat::recognize(path, &head).is_some()
 }
 
 impl Features {
@@ -73,7 +85,9 @@ impl Features {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         read_file(path, |file| {
-            decode(file, FeatureFormat::recognize(path, file).ok_or("not an .npz, .key, .sift or COLMAP feature file")?)
+            let format =
+                FeatureFormat::recognize(path, file).ok_or("not an .npz, .key, .sift or COLMAP feature file")?;
+            decode(file, format)
         })
     }
 
@@ -84,8 +98,10 @@ impl Features {
 
     /// Writes, whole or not at all, the format that the extension names: `.npz`, `.key`, `.sift` or `.txt`.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let unnamed = || Error::format(&path, "the name of a feature file must end in .npz, .key, .sift or .txt");
-        self.save_as(&path, FeatureFormat::from_name(path.as_ref()).ok_or_else(unnamed)?)
+        match FeatureFormat::from_name(path.as_ref()) {
+            Some(format) => self.save_as(path, format),
+            None => Err(Error::format(path, "the name of a feature file must end in .npz, .key, .sift or .txt")),
+        }
     }
 
     /// Writes `format`, whole or not at all, under any name.
@@ -109,34 +125,37 @@ pub(super) fn encode(features: &Features, format: FeatureFormat) -> Result<Vec<u
     if format == FeatureFormat::Npz {
         return feature_npz::write(features);
     }
-    let normalization = if format == FeatureFormat::Colmap { Normalization::Root } else { Normalization::Plain };
-    let element = if format == FeatureFormat::SiftGpu { Element::F32 } else { Element::U8 };
-    let descriptors = match features.descriptors().map(|found| (found, found.kind(), found.dimension())) {
-        None if format == FeatureFormat::Key => None,
-        Some((found, DescriptorKind::Gloh, _)) if format == FeatureFormat::Key => Some(found.clone()),
-        Some((found, DescriptorKind::Sift, 128)) => Some(found.clone()),
-        // Bytes of unknown origin are taken to be what the format expects.
-        Some((found, DescriptorKind::Unknown, 128)) if found.element() == Element::U8 => {
-            Some(found.clone().with_kind(DescriptorKind::Sift, normalization))
+    let keypoints = features.keypoints()?;
+    if format == FeatureFormat::Key && features.descriptors().is_none() {
+        return feature_text::write(keypoints, &[], 0, &LOWE);
+    }
+    let descriptors = foreign_descriptors(features, format)?;
+    let length = descriptors.dimension();
+    match (descriptors.values()?, format) {
+        (DescriptorValues::F32(values), _) => Ok(sift_binary::write_dump(keypoints, values)),
+        (DescriptorValues::U8(values), FeatureFormat::Key) => feature_text::write(keypoints, values, length, &LOWE),
+        (DescriptorValues::U8(values), FeatureFormat::Colmap) => {
+            feature_text::write(keypoints, values, length, &COLMAP)
         }
-        _ => return Err(format!("the format {format} holds SIFT descriptors, not {features:?}; use .npz").into()),
-    };
-    let descriptors = descriptors.map(|found| found.converted(normalization, element)).transpose()?;
-    let (keypoints, values) = (features.keypoints()?, descriptors.as_ref().map(Descriptors::values).transpose()?);
-    let length = descriptors.as_ref().map_or(0, Descriptors::dimension);
-    let bytes = match values {
-        Some(crate::DescriptorValues::F32(values)) => return Ok(sift_binary::write_dump(keypoints, values)),
-        Some(crate::DescriptorValues::U8(bytes)) => bytes,
-        None => &[],
-    };
-    match format {
-        FeatureFormat::Key => feature_text::write(keypoints, bytes, length, &LOWE),
-        FeatureFormat::Colmap => feature_text::write(keypoints, bytes, length, &COLMAP),
-        _ => Ok(sift_binary::write_visualsfm(keypoints, bytes)),
+        (DescriptorValues::U8(values), _) => Ok(sift_binary::write_visualsfm(keypoints, values)),
     }
 }
 
-/// An angle of any size, from 0 up to 2π.
-pub(super) fn wrap_angle(angle: f32) -> f32 {
-    Some(angle.rem_euclid(TAU) + 0.0).filter(|&wrapped| wrapped != TAU).unwrap_or(0.0)
+/// The descriptors in the normalisation and the element type of a format that is not ours.
+fn foreign_descriptors(features: &Features, format: FeatureFormat) -> Result<Descriptors, Cause> {
+    let normalization = if format == FeatureFormat::Colmap { Normalization::Root } else { Normalization::Plain };
+    let element = if format == FeatureFormat::SiftGpu { Element::F32 } else { Element::U8 };
+    let refusal = || format!("the format {format} holds SIFT descriptors, not {features:?}; use .npz");
+    let own = features.descriptors().ok_or_else(refusal)?.clone();
+    let has_sift_length = own.dimension() == SIFT_LENGTH;
+    let known = match own.kind() {
+        DescriptorKind::Gloh if format == FeatureFormat::Key => own,
+        DescriptorKind::Sift if has_sift_length => own,
+        // Bytes of unknown origin are taken to be what the format expects.
+        DescriptorKind::Unknown if has_sift_length && own.element() == Element::U8 => {
+            own.with_kind(DescriptorKind::Sift, normalization)
+        }
+        _ => return Err(refusal().into()),
+    };
+    Ok(known.converted(normalization, element)?)
 }

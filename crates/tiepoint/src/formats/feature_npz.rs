@@ -1,74 +1,102 @@
 //! Features as a NumPy archive, our own format, which holds all that [`Features`] does.
 
-use super::Cause;
-use super::npy::{Archive, encode, encode_archive, encode_word};
-use crate::{DescriptorValues, Descriptors, Features, Keypoint, Result};
-
-type Field = fn(&mut Keypoint) -> &mut f32;
-
-const COLUMNS: [(&str, Field); 4] = [
-    ("scale", |keypoint| &mut keypoint.scale),
-    ("angle", |keypoint| &mut keypoint.angle),
-    ("response", |keypoint| &mut keypoint.response),
-    ("sign", |keypoint| &mut keypoint.sign),
-];
+use super::bytes::Cause;
+use super::npz::{Archive, ArchiveWriter};
+use crate::features::{DescriptorValues, Descriptors, Features, Keypoint};
 
 pub(super) fn write(features: &Features) -> Result<Vec<u8>, Cause> {
-    let (keypoints, count) = (features.keypoints()?, features.len());
-    let mut arrays = vec![("xy", encode(&[count, 2], keypoints.iter().flat_map(|keypoint| [keypoint.x, keypoint.y])))];
-    for (name, field) in COLUMNS {
-        arrays.push((name, encode(&[count], keypoints.iter().map(|&(mut keypoint)| *field(&mut keypoint)))));
-    }
+    let keypoints = features.keypoints()?;
+    let count = features.len();
+    let column = |field: fn(&Keypoint) -> f32| keypoints.iter().map(field).collect::<Vec<f32>>();
+    let positions: Vec<f32> = keypoints.iter().flat_map(|keypoint| [keypoint.x, keypoint.y]).collect();
+
+    let mut archive = ArchiveWriter::new()?;
+    archive.add("xy", &[count, 2], &positions)?;
+    archive.add("scale", &[count], &column(|keypoint| keypoint.scale))?;
+    archive.add("angle", &[count], &column(|keypoint| keypoint.angle))?;
+    archive.add("response", &[count], &column(|keypoint| keypoint.response))?;
+    archive.add("sign", &[count], &column(|keypoint| keypoint.sign))?;
     if let Some(descriptors) = features.descriptors() {
         let shape = [count, descriptors.dimension()];
-        let values = match descriptors.values()? {
-            DescriptorValues::U8(values) => encode(&shape, values.iter().copied()),
-            DescriptorValues::F32(values) => encode(&shape, values.iter().copied()),
-        };
-        arrays.push(("descriptors", values));
-        arrays.push(("kind", encode_word(&descriptors.kind().to_string())));
-        arrays.push(("normalization", encode_word(&descriptors.normalization().to_string())));
+        match descriptors.values()? {
+            DescriptorValues::U8(values) => archive.add("descriptors", &shape, values)?,
+            DescriptorValues::F32(values) => archive.add("descriptors", &shape, values)?,
+        }
+        archive.add_word("kind", &descriptors.kind().to_string())?;
+        archive.add_word("normalization", &descriptors.normalization().to_string())?;
     }
-    let covariances = features.covariances().map(|rows| encode(&[count, 3], rows.as_flattened().iter().copied()));
-    arrays.extend(covariances.map(|array| ("covariances", array)));
-    arrays.extend(features.image_size().map(|(x, y)| ("image_size", encode(&[2], [x as i64, y as i64]))));
-    arrays.extend(features.range().map(|(black, white)| ("range", encode(&[2], [black, white]))));
-    encode_archive(arrays)
+    if let Some(covariances) = features.covariances() {
+        archive.add("covariances", &[count, 3], covariances.as_flattened())?;
+    }
+    if let Some((width, height)) = features.image_size() {
+        archive.add("image_size", &[2], &[width as i64, height as i64])?;
+    }
+    if let Some((black, white)) = features.range() {
+        archive.add("range", &[2], &[black, white])?;
+    }
+    archive.finish()
 }
 
 pub(super) fn read(file: &[u8]) -> Result<Features, Cause> {
     let mut archive = Archive::parse(file)?;
-    let xy = archive.required("xy", &[None, Some(2)])?.floats()?;
-    let mut keypoints: Vec<_> = xy.as_chunks().0.iter().map(|&[x, y]| Keypoint::new(x, y, 1.0, 0.0)).collect();
-    let count = Some(keypoints.len());
-    for (name, field) in COLUMNS {
-        if let Some(column) = archive.optional(name, &[count])? {
-            keypoints.iter_mut().zip(column.floats()?).for_each(|(keypoint, value)| *field(keypoint) = value);
-        }
-    }
-    let mut features = Features::new(keypoints, read_descriptors(&mut archive, count)?)?;
-    if let Some(covariances) = archive.optional("covariances", &[count, Some(3)])? {
+    let keypoints = read_keypoints(&mut archive)?;
+    let count = keypoints.len();
+    let descriptors = read_descriptors(&mut archive, count)?;
+    let mut features = Features::new(keypoints, descriptors)?;
+    if let Some(covariances) = archive.optional("covariances", &[Some(count), Some(3)])? {
         features = features.with_covariances(covariances.floats()?.as_chunks().0.to_vec())?;
     }
-    let mut pair = |name| -> Result<Option<Vec<f64>>, Cause> {
-        archive.optional(name, &[Some(2)])?.map(|array| Ok(array.numbers()?.collect())).transpose()
-    };
-    if let Some(size) = pair("image_size")? {
+    if let Some(size) = read_two_numbers(&mut archive, "image_size")? {
         if !size.iter().all(|side| (1.0..=u32::MAX.into()).contains(side)) {
             return Err(format!("the image_size {size:?} is not a size").into());
         }
         features = features.with_image_size(size[0] as usize, size[1] as usize);
     }
-    Ok(pair("range")?.into_iter().fold(features, |features, range| features.with_range(range[0], range[1])))
+    if let Some([black, white]) = read_two_numbers(&mut archive, "range")? {
+        features = features.with_range(black, white);
+    }
+    Ok(features)
 }
 
-fn read_descriptors(archive: &mut Archive<'_>, count: Option<usize>) -> Result<Option<Descriptors>, Cause> {
-    let Some(array) = archive.optional("descriptors", &[count, None])? else { return Ok(None) };
+fn read_keypoints(archive: &mut Archive<'_>) -> Result<Vec<Keypoint>, Cause> {
+    let positions = archive.required("xy", &[None, Some(2)])?.floats()?;
+    let positions: &[[f32; 2]] = positions.as_chunks().0;
+    let mut column = |name: &str, default: f32| match archive.optional(name, &[Some(positions.len())])? {
+        Some(array) => array.floats(),
+        None => Ok(vec![default; positions.len()]),
+    };
+    let scales = column("scale", 1.0)?;
+    let angles = column("angle", 0.0)?;
+    let responses = column("response", 0.0)?;
+    let signs = column("sign", 0.0)?;
+    let mut keypoints = Vec::with_capacity(positions.len());
+    for (row, &[x, y]) in positions.iter().enumerate() {
+        keypoints.push(Keypoint {
+            x,
+            y,
+            scale: scales[row],
+            angle: angles[row],
+            response: responses[row],
+            sign: signs[row],
+        });
+    }
+    Ok(keypoints)
+}
+
+fn read_descriptors(archive: &mut Archive<'_>, count: usize) -> Result<Option<Descriptors>, Cause> {
+    let Some(array) = archive.optional("descriptors", &[Some(count), None])? else { return Ok(None) };
+    let length = array.shape[1];
     let descriptors = match array.as_bytes() {
-        Some(values) => Descriptors::from_u8(array.shape[1], values.to_vec())?,
-        None => Descriptors::from_f32(array.shape[1], array.floats()?)?,
+        Some(values) => Descriptors::from_u8(length, values.to_vec())?,
+        None => Descriptors::from_f32(length, array.floats()?)?,
     };
     let Some(kind) = archive.optional("kind", &[])? else { return Ok(Some(descriptors)) };
     let normalization = archive.required("normalization", &[])?;
     Ok(Some(descriptors.with_kind(kind.word().parse()?, normalization.word().parse()?)))
+}
+
+fn read_two_numbers(archive: &mut Archive<'_>, name: &str) -> Result<Option<[f64; 2]>, Cause> {
+    let Some(array) = archive.optional(name, &[Some(2)])? else { return Ok(None) };
+    let numbers: Vec<f64> = array.numbers()?.collect();
+    Ok(Some([numbers[0], numbers[1]]))
 }

@@ -2,10 +2,11 @@
 
 use std::f32::consts::{PI, TAU};
 use std::io::Write;
+use std::iter::Peekable;
 
-use super::Cause;
-use super::feature_file::wrap_angle;
-use crate::{DescriptorKind, Descriptors, Features, Keypoint, Normalization, Result};
+use super::angle::wrap_angle;
+use super::bytes::Cause;
+use crate::features::{DescriptorKind, Descriptors, Features, Keypoint, Normalization};
 
 /// How one program writes a feature.
 pub(super) struct Dialect {
@@ -25,24 +26,82 @@ pub(super) const COLMAP: Dialect = Dialect { has_lowe_layout: false, normalizati
 
 /// Lowe's program breaks a descriptor into lines of this many values.
 const VALUES_IN_LINE: usize = 20;
+/// The most values that [`Descriptors::from_u8`] takes.
+const LONGEST_DESCRIPTOR: u32 = 4096;
+/// An error quotes this many letters of a word, which in a binary file may be very long.
+const QUOTED_LETTERS: usize = 24;
 
 pub(super) fn write(keypoints: &[Keypoint], values: &[u8], length: usize, dialect: &Dialect) -> Result<Vec<u8>, Cause> {
     let mut out = format!("{} {length}\n", keypoints.len()).into_bytes();
-    for (row, &Keypoint { x, y, scale, mut angle, .. }) in keypoints.iter().enumerate() {
-        let [first, second] =
-            if dialect.has_lowe_layout { [y, x] } else { [x, y] }.map(|at| at + dialect.origin as f32);
-        if dialect.has_y_up_angles {
-            angle = wrap_angle(angle);
-            angle = if angle > PI { TAU - angle } else { 0.0 - angle };
+    for (row, keypoint) in keypoints.iter().enumerate() {
+        let x = keypoint.x + dialect.origin as f32;
+        let y = keypoint.y + dialect.origin as f32;
+        let angle = if dialect.has_y_up_angles { to_y_up(keypoint.angle) } else { keypoint.angle };
+        if dialect.has_lowe_layout {
+            write!(out, "{y} {x} {} {angle}", keypoint.scale)?;
+        } else {
+            write!(out, "{x} {y} {} {angle}", keypoint.scale)?;
         }
-        write!(out, "{first} {second} {scale} {angle}")?;
         for (index, value) in values[row * length..][..length].iter().enumerate() {
-            let gap = if dialect.has_lowe_layout && index % VALUES_IN_LINE == 0 { "\n " } else { " " };
-            write!(out, "{gap}{value}")?;
+            if dialect.has_lowe_layout && index % VALUES_IN_LINE == 0 {
+                out.push(b'\n');
+            }
+            write!(out, " {value}")?;
         }
         out.push(b'\n');
     }
     Ok(out)
+}
+
+fn to_y_up(angle: f32) -> f32 {
+    let angle = wrap_angle(angle);
+    // Unlike a negation, subtracting from 0 never gives −0.
+    if angle > PI { TAU - angle } else { 0.0 - angle }
+}
+
+/// How many numbers are on the line after the header, if the text begins with a header.
+pub(super) fn first_record_length(text: &str) -> Option<usize> {
+    let mut lines = lines(text).map(|(_, line)| line.split_whitespace());
+    let header: Vec<&str> = lines.next()?.collect();
+    if header.len() != 2 || header.iter().any(|word| word.parse::<usize>().is_err()) {
+        return None;
+    }
+    Some(lines.next().map_or(0, Iterator::count))
+}
+
+pub(super) fn read(text: &str, dialect: &Dialect) -> Result<Features, Cause> {
+    let mut words = Words { rest: words(text).peekable(), line: 1 };
+    let count = words.whole_number("the number of features", u32::MAX)? as usize;
+    let length = words.whole_number("the length of a descriptor", LONGEST_DESCRIPTOR)? as usize;
+    let mut keypoints = Vec::new();
+    let mut values = Vec::new();
+    for row in 0..count {
+        let Some(first_line) = words.next_line() else {
+            return Err(format!("line {}: the file ends after {row} of {count} features", words.line).into());
+        };
+        // A feature begins a line, so that a value too many or too few is noticed where it is.
+        if first_line == words.line {
+            return Err(format!("line {first_line}: there are too many values").into());
+        }
+        keypoints.push(words.keypoint(dialect)?);
+        for _ in 0..length {
+            values.push(words.whole_number("a whole descriptor value from 0 to 255", u8::MAX.into())? as u8);
+            if !dialect.has_lowe_layout && words.line != first_line {
+                return Err(format!("line {first_line}: there are fewer than {} values", length + 4).into());
+            }
+        }
+    }
+    if let Some(line) = words.next_line() {
+        return Err(format!("line {line}: there is more than the {count} features that the header states").into());
+    }
+    let kind = match length {
+        0 => return Ok(Features::new(keypoints, None)?),
+        128 => DescriptorKind::Sift,
+        272 => DescriptorKind::Gloh,
+        _ => DescriptorKind::Unknown,
+    };
+    let descriptors = Descriptors::from_u8(length, values)?.with_kind(kind, dialect.normalization);
+    Ok(Features::new(keypoints, Some(descriptors))?)
 }
 
 /// The lines that hold anything but a `#` comment, with their numbers.
@@ -51,71 +110,57 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(content).filter(|(_, line)| !line.trim().is_empty())
 }
 
-/// How many numbers are on the line after the header, if the text begins with a header.
-pub(super) fn first_record_length(text: &str) -> Option<usize> {
-    let mut lines = lines(text).map(|(_, line)| line.split_whitespace());
-    let header: Vec<usize> = lines.next()?.map(|word| word.parse().ok()).collect::<Option<_>>()?;
-    (header.len() == 2).then(|| lines.next().map_or(0, Iterator::count))
+struct Word<'a> {
+    line: usize,
+    text: &'a str,
 }
 
-/// The words of a text in turn.
-struct Words<I> {
-    words: I,
+fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
+    lines(text).flat_map(|(line, content)| content.split_whitespace().map(move |text| Word { line, text }))
+}
+
+/// The words of a text in turn. `what` names the expected number in an error.
+struct Words<I: Iterator> {
+    rest: Peekable<I>,
     /// The line of the last word taken.
     line: usize,
 }
 
-impl<'a, I: Iterator<Item = (usize, &'a str)>> Words<I> {
-    /// The next word as a number that `is_valid`; `what` names it in an error.
-    fn number(&mut self, what: &str, is_valid: impl Fn(f64) -> bool) -> Result<f64, Cause> {
-        let (line, word) =
-            self.words.next().ok_or_else(|| format!("line {}: the file ends before {what}", self.line))?;
-        self.line = line;
-        let number = word.parse::<u8>().map(f64::from).or_else(|_| word.parse());
-        let refusal = || format!("line {line}: expected {what}, got {:?}", word.chars().take(24).collect::<String>());
-        Ok(number.ok().filter(|&number| is_valid(number)).ok_or_else(refusal)?)
+impl<'a, I: Iterator<Item = Word<'a>>> Words<I> {
+    /// The line of the next word.
+    fn next_line(&mut self) -> Option<usize> {
+        self.rest.peek().map(|word| word.line)
     }
-}
 
-pub(super) fn read(text: &str, dialect: &Dialect) -> Result<Features, Cause> {
-    let words = lines(text).flat_map(|(number, line)| line.split_whitespace().map(move |word| (number, word)));
-    let mut words = Words { words: words.peekable(), line: 1 };
-    let is_whole = |most: f64| move |number: f64| number.fract() == 0.0 && (0.0..=most).contains(&number);
-    let is_finite = |number: f64| (number as f32).is_finite();
-    let count = words.number("the number of features", is_whole(u32::MAX.into()))? as usize;
-    let length = words.number("the length of a descriptor", is_whole(4096.0))? as usize;
-    let (mut keypoints, mut values) = (Vec::new(), Vec::new());
-    for row in 0..count {
-        // A feature begins a line, so that a value too many or too few is noticed where it is.
-        match words.words.peek() {
-            Some(&(line, _)) if line == words.line => {
-                return Err(format!("line {line}: there are too many values").into());
+    fn number(&mut self, what: &str, is_valid: impl Fn(f64) -> bool) -> Result<f64, Cause> {
+        let word = self.rest.next().ok_or_else(|| format!("line {}: the file ends before {what}", self.line))?;
+        self.line = word.line;
+        // Nearly all words are bytes, which parse faster as such.
+        match word.text.parse::<u8>().map(f64::from).or_else(|_| word.text.parse()) {
+            Ok(number) if is_valid(number) => Ok(number),
+            _ => {
+                let start: String = word.text.chars().take(QUOTED_LETTERS).collect();
+                Err(format!("line {}: expected {what}, got {start:?}", word.line).into())
             }
-            None => return Err(format!("line {}: the file ends after {row} of {count} features", words.line).into()),
-            Some(_) => {}
         }
-        let first = (words.number("a position", is_finite)? - dialect.origin) as f32;
-        let start = words.line;
-        let second = (words.number("a position", is_finite)? - dialect.origin) as f32;
-        let scale = words.number("a scale", is_finite)? as f32;
-        let angle = words.number("an angle", is_finite)? as f32;
+    }
+
+    fn whole_number(&mut self, what: &str, largest: u32) -> Result<u32, Cause> {
+        let is_valid = |number: f64| number.fract() == 0.0 && (0.0..=largest.into()).contains(&number);
+        Ok(self.number(what, is_valid)? as u32)
+    }
+
+    fn finite_number(&mut self, what: &str) -> Result<f64, Cause> {
+        self.number(what, |number| (number as f32).is_finite())
+    }
+
+    fn keypoint(&mut self, dialect: &Dialect) -> Result<Keypoint, Cause> {
+        let first = (self.finite_number("a position")? - dialect.origin) as f32;
+        let second = (self.finite_number("a position")? - dialect.origin) as f32;
+        let scale = self.finite_number("a scale")? as f32;
+        let stored_angle = self.finite_number("an angle")? as f32;
         let (x, y) = if dialect.has_lowe_layout { (second, first) } else { (first, second) };
-        keypoints.push(Keypoint::new(x, y, scale, wrap_angle(if dialect.has_y_up_angles { -angle } else { angle })));
-        for _ in 0..length {
-            values.push(words.number("a whole descriptor value from 0 to 255", is_whole(255.0))? as u8);
-            if !dialect.has_lowe_layout && words.line != start {
-                return Err(format!("line {start}: there are fewer than {} values", length + 4).into());
-            }
-        }
+        let angle = if dialect.has_y_up_angles { -stored_angle } else { stored_angle };
+        Ok(Keypoint::new(x, y, scale, wrap_angle(angle)))
     }
-    if let Some((line, _)) = words.words.next() {
-        return Err(format!("line {line}: there is more than the {count} features that the header states").into());
-    }
-    let kind = match length {
-        128 => DescriptorKind::Sift,
-        272 => DescriptorKind::Gloh,
-        _ => DescriptorKind::Unknown,
-    };
-    let descriptors = (length > 0).then(|| Descriptors::from_u8(length, values)).transpose()?;
-    Ok(Features::new(keypoints, descriptors.map(|found| found.with_kind(kind, dialect.normalization)))?)
 }

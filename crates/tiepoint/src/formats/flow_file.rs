@@ -2,14 +2,22 @@
 
 use std::path::Path;
 
+use super::bytes::{Cause, extension, floats, header, put_floats, read_file, write_file};
 use super::npy::{self, Array, NPY_MAGIC};
-use super::{Cause, extension, floats, header, read_file, write_file};
-use crate::flow::is_known;
-use crate::{Flow, Image, Result, Samples};
+use crate::error::Result;
+use crate::flow::{Flow, is_known};
+use crate::image::{Image, Samples, decode_bytes};
+
+const UNKNOWN: [f32; 2] = [f32::NAN; 2];
 
 const FLO_MAGIC: &[u8] = b"PIEH";
-/// A `.flo` component larger than this is unknown; ten times this is written.
-const FLO_UNKNOWN: f32 = 1e9;
+/// The mark, the width and the height.
+const FLO_HEADER_BYTES: usize = 12;
+/// The format takes a component larger than this for unknown.
+const FLO_LARGEST_KNOWN: f32 = 1e9;
+const FLO_UNKNOWN: [f32; 2] = [10.0 * FLO_LARGEST_KNOWN; 2];
+
+const PNG_MAGIC: &[u8] = b"\x89PNG";
 /// KITTI stores 64 u + 32768.
 const KITTI_SCALE: f32 = 64.0;
 const KITTI_ZERO: f32 = 32768.0;
@@ -24,72 +32,95 @@ impl Flow {
     ///
     /// KITTI's PNG rounds to 1/64 pixel, and refuses motion beyond ±512 pixels.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write_file(path.as_ref(), encode_as(&extension(path.as_ref()), self))
+        let path = path.as_ref();
+        write_file(path, encode_as(&extension(path), self))
     }
 }
 
 pub(super) fn encode_as(extension: &str, flow: &Flow) -> Result<Vec<u8>, Cause> {
-    let (width, height, vectors) = (flow.width(), flow.height(), flow.vectors()?);
     match extension {
-        "flo" => {
-            let mut out =
-                [FLO_MAGIC, &i32::try_from(width)?.to_le_bytes(), &i32::try_from(height)?.to_le_bytes()].concat();
-            let marked =
-                vectors.iter().flat_map(|vector| if is_known(vector) { *vector } else { [10.0 * FLO_UNKNOWN; 2] });
-            out.extend(marked.flat_map(f32::to_le_bytes));
-            Ok(out)
-        }
-        "npy" => Ok(npy::encode(&[height, width, 2], vectors.as_flattened().iter().copied())),
-        "png" => {
-            let pixels: Vec<[u16; 3]> = vectors.iter().map(kitti_pixel).collect::<Result<_, _>>()?;
-            Ok(Image::new(width, height, 3, pixels.into_flattened())?.to_png()?)
-        }
+        "flo" => write_flo(flow),
+        "npy" => npy::encode(&[flow.height(), flow.width(), 2], flow.vectors()?.as_flattened()),
+        "png" => write_kitti(flow),
         _ => Err("the name of a flow file must end in .flo, .png or .npy".into()),
     }
 }
 
-fn kitti_pixel(vector: &[f32; 2]) -> Result<[u16; 3], Cause> {
-    let [u, v] = vector.map(|component| (component * KITTI_SCALE).round() + KITTI_ZERO);
-    if !is_known(vector) {
-        Ok([0; 3])
-    } else if (0.0..=65535.0).contains(&u) && (0.0..=65535.0).contains(&v) {
-        Ok([u as u16, v as u16, 1])
-    } else {
-        Err(format!("KITTI's PNG holds motion up to 512 pixels, not {vector:?}; use .flo").into())
-    }
-}
-
 pub(super) fn decode(file: &[u8]) -> Result<Flow, Cause> {
-    const UNKNOWN: [f32; 2] = [f32::NAN; 2];
     if file.starts_with(FLO_MAGIC) {
-        let [_, width, height] = header(file)?;
-        let end = 12 + 8 * u128::from(width) * u128::from(height);
-        if end != file.len() as u128 {
-            return Err(
-                format!("the file ends at offset {}, and {width} × {height} vectors at {end}", file.len()).into()
-            );
-        }
-        let components: Vec<f32> = floats(&file[12..]).collect();
-        let known =
-            |&[u, v]: &[f32; 2]| if u.abs() <= FLO_UNKNOWN && v.abs() <= FLO_UNKNOWN { [u, v] } else { UNKNOWN };
-        Ok(Flow::new(width as usize, height as usize, components.as_chunks().0.iter().map(known).collect())?)
+        read_flo(file)
     } else if file.starts_with(NPY_MAGIC) {
-        let array = Array::parse(file)?;
-        let [height, width, 2] = array.shape[..] else {
-            return Err(format!("a flow is H × W × 2, not {:?}", array.shape).into());
-        };
-        Ok(Flow::new(width, height, array.floats()?.as_chunks().0.to_vec())?)
-    } else if file.starts_with(b"\x89PNG") {
-        let image = crate::image::decode_bytes(file)?;
-        let (Samples::U16(samples), 3) = (image.samples(), image.channels()) else {
-            return Err(format!("a KITTI flow is a 16-bit RGB PNG, not an {image:?}").into());
-        };
-        let vector = |&[u, v, is_valid]: &[u16; 3]| match is_valid {
-            0 => UNKNOWN,
-            _ => [u, v].map(|stored| (f32::from(stored) - KITTI_ZERO) / KITTI_SCALE),
-        };
-        Ok(Flow::new(image.width(), image.height(), samples.as_chunks().0.iter().map(vector).collect())?)
+        read_npy(file)
+    } else if file.starts_with(PNG_MAGIC) {
+        read_kitti(file)
     } else {
         Err("not a .flo, KITTI PNG or .npy flow file".into())
     }
+}
+
+fn write_flo(flow: &Flow) -> Result<Vec<u8>, Cause> {
+    let mut out = FLO_MAGIC.to_vec();
+    out.extend(i32::try_from(flow.width())?.to_le_bytes());
+    out.extend(i32::try_from(flow.height())?.to_le_bytes());
+    for vector in flow.vectors()? {
+        put_floats(&mut out, if is_known(vector) { vector } else { &FLO_UNKNOWN });
+    }
+    Ok(out)
+}
+
+fn read_flo(file: &[u8]) -> Result<Flow, Cause> {
+    let [_magic, width, height] = header(file)?;
+    let end = FLO_HEADER_BYTES as u128 + size_of::<[f32; 2]>() as u128 * u128::from(width) * u128::from(height);
+    if end != file.len() as u128 {
+        let length = file.len();
+        return Err(format!("the file ends at offset {length}, and {width} × {height} vectors at {end}").into());
+    }
+    let mut vectors = floats(&file[FLO_HEADER_BYTES..]).as_chunks::<2>().0.to_vec();
+    for vector in &mut vectors {
+        let is_known = vector.iter().all(|component| component.abs() <= FLO_LARGEST_KNOWN);
+        if !is_known {
+            *vector = UNKNOWN;
+        }
+    }
+    Ok(Flow::new(width as usize, height as usize, vectors)?)
+}
+
+fn read_npy(file: &[u8]) -> Result<Flow, Cause> {
+    let array = Array::parse(file)?;
+    let [height, width, 2] = array.shape[..] else {
+        return Err(format!("a flow is H × W × 2, not {:?}", array.shape).into());
+    };
+    Ok(Flow::new(width, height, array.floats()?.as_chunks().0.to_vec())?)
+}
+
+fn write_kitti(flow: &Flow) -> Result<Vec<u8>, Cause> {
+    let mut samples = Vec::new();
+    for vector in flow.vectors()? {
+        samples.extend(kitti_pixel(vector)?);
+    }
+    Ok(Image::new(flow.width(), flow.height(), 3, samples)?.to_png()?)
+}
+
+/// The stored u and v, and whether they are valid.
+fn kitti_pixel(vector: &[f32; 2]) -> Result<[u16; 3], Cause> {
+    if !is_known(vector) {
+        return Ok([0; 3]);
+    }
+    let [u, v] = vector.map(|component| (component * KITTI_SCALE).round() + KITTI_ZERO);
+    let storable = 0.0..=f32::from(u16::MAX);
+    if !storable.contains(&u) || !storable.contains(&v) {
+        return Err(format!("KITTI's PNG holds motion up to 512 pixels, not {vector:?}; use .flo").into());
+    }
+    Ok([u as u16, v as u16, 1])
+}
+
+fn read_kitti(file: &[u8]) -> Result<Flow, Cause> {
+    let image = decode_bytes(file)?;
+    let samples = match image.samples() {
+        Samples::U16(samples) if image.channels() == 3 => samples,
+        _ => return Err(format!("a KITTI flow is a 16-bit RGB PNG, not an {image:?}").into()),
+    };
+    let component = |stored: u16| (f32::from(stored) - KITTI_ZERO) / KITTI_SCALE;
+    let vector = |&[u, v, is_valid]: &[u16; 3]| if is_valid == 0 { UNKNOWN } else { [component(u), component(v)] };
+    Ok(Flow::new(image.width(), image.height(), samples.as_chunks().0.iter().map(vector).collect())?)
 }

@@ -1,115 +1,81 @@
-//! NumPy's `.npy` arrays, and `.npz` archives of them.
+//! NumPy's `.npy` arrays.
 
-use std::io::{Cursor, Read, Write};
+use npyz::{AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
-
-use super::{Cause, Result};
+use super::bytes::Cause;
 
 pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
-pub(super) const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
-/// Goes up when an archive changes so that an older reader would misread it. New arrays leave it as it is.
-const FORMAT_VERSION: u32 = 1;
-
-/// A number as NumPy stores it.
-pub(super) trait Scalar: Copy {
-    const TYPE: &str;
-    fn append(self, out: &mut Vec<u8>);
-}
-
-macro_rules! scalars {
-    ($($type:ty = $name:literal),*) => {$(
-        impl Scalar for $type {
-            const TYPE: &str = $name;
-            fn append(self, out: &mut Vec<u8>) {
-                out.extend(self.to_le_bytes());
-            }
-        }
-    )*};
-}
-scalars!(u8 = "|u1", u32 = "<u4", i64 = "<i8", f32 = "<f4", f64 = "<f8");
+/// Room for a header, which is padded to a multiple of 64 bytes.
+const USUAL_HEADER_BYTES: usize = 128;
+/// NumPy's strings are UTF-32.
+const LETTER_BYTES: usize = 4;
 
 /// The bytes of an `.npy` file.
-pub(super) fn encode<T: Scalar>(shape: &[usize], values: impl IntoIterator<Item = T>) -> Vec<u8> {
-    let mut out = encode_header(T::TYPE, shape);
-    out.reserve(shape.iter().product::<usize>() * size_of::<T>());
-    values.into_iter().for_each(|value| value.append(&mut out));
-    out
+pub(super) fn encode<T: AutoSerialize>(shape: &[usize], values: &[T]) -> Result<Vec<u8>, Cause> {
+    let shape: Vec<u64> = shape.iter().map(|&length| length as u64).collect();
+    let mut file = Vec::with_capacity(USUAL_HEADER_BYTES + size_of_val(values));
+    let mut writer = WriteOptions::<T>::new().default_dtype().shape(&shape).writer(&mut file).begin_nd()?;
+    for value in values {
+        writer.push(value)?;
+    }
+    writer.finish()?;
+    Ok(file)
 }
 
 /// The bytes of an `.npy` file that holds one string.
-pub(super) fn encode_word(word: &str) -> Vec<u8> {
-    let mut out = encode_header(&format!("<U{}", word.chars().count()), &[]);
-    word.chars().for_each(|letter| u32::from(letter).append(&mut out));
-    out
-}
-
-fn encode_header(element: &str, shape: &[usize]) -> Vec<u8> {
-    let shape: String = shape.iter().map(|length| format!("{length}, ")).collect();
-    let fields = format!("{{'descr': '{element}', 'fortran_order': False, 'shape': ({shape}), }}");
-    // The values start on a multiple of 64 bytes, after 10 bytes of preamble and a line end.
-    let length = (fields.len() + 11).next_multiple_of(64) - 10;
-    [NPY_MAGIC, &[1, 0], &(length as u16).to_le_bytes(), format!("{fields:0$}\n", length - 1).as_bytes()].concat()
+pub(super) fn encode_word(word: &str) -> Result<Vec<u8>, Cause> {
+    let dtype = DType::Plain(format!("<U{}", word.chars().count()).parse()?);
+    let mut file = Vec::new();
+    let mut writer = WriteOptions::<str>::new().dtype(dtype).shape(&[]).writer(&mut file).begin_nd()?;
+    writer.push(word)?;
+    writer.finish()?;
+    Ok(file)
 }
 
 /// An array of numbers or letters, whatever byte order and axis order its file had.
 pub(super) struct Array {
     pub shape: Vec<usize>,
     kind: TypeChar,
-    /// Bytes in one value.
-    size: usize,
+    /// Bytes in one number or letter.
+    value_size: usize,
     /// Little-endian, with the last axis the fastest.
     bytes: Vec<u8>,
 }
 
 impl Array {
     pub fn parse(file: &[u8]) -> Result<Self, Cause> {
-        // The crate allocates the header's stated length, and takes very long over nested brackets.
-        let fields = match *file.strip_prefix(NPY_MAGIC).ok_or("not a NumPy array")? {
-            [1, _, low, high, ref rest @ ..] | [2 | 3, _, low, high, 0, 0, ref rest @ ..] => {
-                rest.get(..u16::from_le_bytes([low, high]).into())
-            }
-            _ => None,
-        };
-        let fields = fields.ok_or("the array's header at offset 6 is damaged")?;
-        if fields.iter().filter(|byte| b"([{".contains(byte)).count() > 2 {
-            return Err("the array does not hold plain numbers".into());
-        }
-        let mut rest = file;
-        let header = NpyHeader::from_reader(&mut rest).map_err(|_| "the array's header at offset 10 is damaged")?;
+        check_header(file)?;
+        let mut data = file;
+        let header = NpyHeader::from_reader(&mut data).map_err(|_| "the array's header at offset 10 is damaged")?;
         let DType::Plain(element) = header.dtype() else { return Err("the array does not hold plain numbers".into()) };
-        let (kind, field) = (element.type_char(), usize::try_from(element.size_field())?);
-        let (size, per_element) = match (kind, field) {
-            (TypeChar::Int | TypeChar::Uint, 1 | 2 | 4 | 8) | (TypeChar::Float, 4 | 8) => (field, 1),
-            (TypeChar::UnicodeStr, _) => (4, field),
+        let kind = element.type_char();
+        let size_field = usize::try_from(element.size_field())?;
+        // For a string the field counts letters, and otherwise bytes.
+        let (value_size, values_per_element) = match (kind, size_field) {
+            (TypeChar::Int | TypeChar::Uint, 1 | 2 | 4 | 8) | (TypeChar::Float, 4 | 8) => (size_field, 1),
+            (TypeChar::UnicodeStr, _) => (LETTER_BYTES, size_field),
             _ => return Err(format!("the array has the type {element}; save it as float32").into()),
         };
         let shape = header.shape().iter().map(|&length| length.try_into()).collect::<Result<Vec<usize>, _>>()?;
-        let count = shape.iter().fold(per_element, |count, &length| count.saturating_mul(length));
-        if count.checked_mul(size) != Some(rest.len()) {
-            let (offset, found) = (file.len() - rest.len(), rest.len());
-            return Err(format!("{found} bytes from offset {offset} do not make {shape:?} of {element}").into());
+        let count = shape.iter().fold(values_per_element, |count, &length| count.saturating_mul(length));
+        if count.checked_mul(value_size) != Some(data.len()) {
+            let offset = file.len() - data.len();
+            return Err(format!("{} bytes from offset {offset} do not make {shape:?} of {element}", data.len()).into());
         }
-        let mut bytes = rest.to_vec();
-        if header.order() == Order::Fortran && per_element == 1 {
-            for (index, value) in bytes.chunks_exact_mut(size).enumerate() {
-                let digits = shape.iter().rev();
-                let (_, at) =
-                    digits.fold((index, 0), |(left, at), length| (left / length, at * length + left % length));
-                value.copy_from_slice(&rest[at * size..][..size]);
+
+        let is_transposed = header.order() == Order::Fortran && values_per_element == 1;
+        let mut bytes = if is_transposed { from_fortran_order(data, &shape, value_size) } else { data.to_vec() };
+        if element.endianness() == Endianness::Big {
+            for value in bytes.chunks_exact_mut(value_size) {
+                value.reverse();
             }
         }
-        if element.endianness() == Endianness::Big {
-            bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
-        }
-        Ok(Self { shape, kind, size, bytes })
+        Ok(Self { shape, kind, value_size, bytes })
     }
 
     /// The values, if they are `uint8`.
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        (self.kind == TypeChar::Uint && self.size == 1).then_some(&self.bytes)
+        if self.kind == TypeChar::Uint && self.value_size == 1 { Some(&self.bytes) } else { None }
     }
 
     /// The values, of whatever type of number they are.
@@ -117,16 +83,21 @@ impl Array {
         if self.kind == TypeChar::UnicodeStr {
             return Err("an array holds text in place of numbers".into());
         }
-        Ok(self.bytes.chunks_exact(self.size).map(|value| {
-            let bits = value.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            let unused = 64 - 8 * self.size;
-            match (self.kind, self.size) {
-                (TypeChar::Float, 4) => f32::from_bits(bits as u32).into(),
-                (TypeChar::Float, _) => f64::from_bits(bits),
-                (TypeChar::Int, _) => ((bits << unused) as i64 >> unused) as f64,
-                _ => bits as f64,
+        Ok(self.bytes.chunks_exact(self.value_size).map(|value| self.number(value)))
+    }
+
+    fn number(&self, bytes: &[u8]) -> f64 {
+        let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        match self.kind {
+            TypeChar::Float if bytes.len() == 4 => f32::from_bits(bits as u32).into(),
+            TypeChar::Float => f64::from_bits(bits),
+            TypeChar::Int => {
+                // Shifting up and down again extends the sign.
+                let unused_bits = 64 - 8 * bytes.len();
+                ((bits << unused_bits) as i64 >> unused_bits) as f64
             }
-        }))
+            _ => bits as f64,
+        }
     }
 
     pub fn floats(&self) -> Result<Vec<f32>, Cause> {
@@ -134,55 +105,38 @@ impl Array {
     }
 
     pub fn word(&self) -> String {
-        let letters = self.bytes.as_chunks().0.iter().map(|&code| u32::from_le_bytes(code));
-        letters.filter(|&code| code > 0).filter_map(char::from_u32).collect()
+        let codes = self.bytes.as_chunks::<LETTER_BYTES>().0.iter().map(|&code| u32::from_le_bytes(code));
+        codes.filter(|&code| code > 0).filter_map(char::from_u32).collect()
     }
 }
 
-/// The bytes of an `.npz` file of `.npy` files, with the format version. It holds no time, so it is repeatable.
-pub(super) fn encode_archive(arrays: Vec<(&str, Vec<u8>)>) -> Result<Vec<u8>, Cause> {
-    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
-    let plain = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-    for (name, file) in [("format_version", encode(&[], [FORMAT_VERSION]))].into_iter().chain(arrays) {
-        let options = plain.last_modified_time(DateTime::default()).large_file(file.len() >= u32::MAX as usize);
-        archive.start_file(format!("{name}.npy"), options)?;
-        archive.write_all(&file)?;
-    }
-    Ok(archive.finish()?.into_inner())
+/// `npyz` allocates the header's stated length, and takes very long over nested brackets, so those are refused first.
+fn check_header(file: &[u8]) -> Result<(), Cause> {
+    // The version's two bytes come first. The length has two bytes in version 1, and four in the later ones.
+    let fields = match *file.strip_prefix(NPY_MAGIC).ok_or("not a NumPy array")? {
+        [1, _, low, high, ref rest @ ..] | [2 | 3, _, low, high, 0, 0, ref rest @ ..] => {
+            rest.get(..u16::from_le_bytes([low, high]).into())
+        }
+        _ => None,
+    };
+    let fields = fields.ok_or("the array's header at offset 6 is damaged")?;
+    // One opens the dictionary, and one the shape.
+    let brackets = fields.iter().filter(|byte| b"([{".contains(byte)).count();
+    if brackets > 2 { Err("the array does not hold plain numbers".into()) } else { Ok(()) }
 }
 
-/// An `.npz` file of a version that we know.
-pub(super) struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>);
-
-impl<'a> Archive<'a> {
-    pub fn parse(file: &'a [u8]) -> Result<Self, Cause> {
-        let damaged = |error| format!("the archive is damaged, or cut short at offset {}: {error}", file.len());
-        let mut archive = Self(ZipArchive::new(Cursor::new(file)).map_err(damaged)?);
-        match archive.required("format_version", &[])?.numbers()?.next().unwrap_or_default() {
-            version if version == f64::from(FORMAT_VERSION) => Ok(archive),
-            version => Err(format!("its format version is {version}, and this tiepoint reads {FORMAT_VERSION}").into()),
+/// Values whose first axis is the fastest, rearranged so that the last is.
+fn from_fortran_order(data: &[u8], shape: &[usize], value_size: usize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(data.len());
+    for index in 0..data.len() / value_size {
+        // The index has one digit for each axis, and the source's has the same digits in reverse.
+        let mut remaining = index;
+        let mut source = 0;
+        for length in shape.iter().rev() {
+            source = source * length + remaining % length;
+            remaining /= length;
         }
+        bytes.extend_from_slice(&data[source * value_size..][..value_size]);
     }
-
-    /// The array `name`, if there is one. It must have `shape`, where `None` stands for any length.
-    pub fn optional(&mut self, name: &str, shape: &[Option<usize>]) -> Result<Option<Array>, Cause> {
-        let Some(index) = self.0.index_for_name(&format!("{name}.npy")) else { return Ok(None) };
-        let mut read = || -> Result<Array, Cause> {
-            let (mut member, mut file) = (self.0.by_index(index)?, Vec::new());
-            let offset = member.header_start();
-            member.read_to_end(&mut file).map_err(|error| format!("{error} after offset {offset}"))?;
-            Array::parse(&file)
-        };
-        let array = read().map_err(|cause| format!("in the array {name}: {cause}"))?;
-        let fits = |(found, wanted): (&usize, &Option<usize>)| wanted.is_none_or(|wanted| wanted == *found);
-        if array.shape.len() != shape.len() || !array.shape.iter().zip(shape).all(fits) {
-            let wanted: Vec<_> = shape.iter().map(|length| length.map_or("any".into(), |n| n.to_string())).collect();
-            return Err(format!("the array {name} has the shape {:?}, not [{}]", array.shape, wanted.join(", ")).into());
-        }
-        Ok(Some(array))
-    }
-
-    pub fn required(&mut self, name: &str, shape: &[Option<usize>]) -> Result<Array, Cause> {
-        Ok(self.optional(name, shape)?.ok_or_else(|| format!("the archive has no array named {name}"))?)
-    }
+    bytes
 }

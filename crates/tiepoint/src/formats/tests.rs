@@ -2,8 +2,11 @@
 
 use fastrand::Rng;
 
-use super::{Cause, FeatureFormat, feature_file, flow_file, match_file};
-use crate::{DescriptorKind, DescriptorValues, Descriptors, Element, Features, Flow, Keypoint, Matches, Normalization};
+use super::bytes::Cause;
+use super::{FeatureFormat, feature_file, flow_file, match_file};
+use crate::features::{DescriptorKind, DescriptorValues, Descriptors, Element, Features, Keypoint, Normalization};
+use crate::flow::Flow;
+use crate::matching::Matches;
 
 const FOREIGN: [FeatureFormat; 4] =
     [FeatureFormat::Key, FeatureFormat::VisualSfm, FeatureFormat::SiftGpu, FeatureFormat::Colmap];

@@ -4,6 +4,7 @@
 mod files;
 mod grey;
 mod holes;
+mod mask;
 mod pixels;
 mod range;
 mod upload;
@@ -11,6 +12,7 @@ mod upload;
 #[cfg(feature = "codecs")]
 pub use files::*;
 pub(crate) use grey::{Grey, GreyPixels};
+pub use mask::Mask;
 pub(crate) use pixels::each_sample_type;
 pub use pixels::{Image, Sample, Samples};
 pub(crate) use upload::DevicePixels;

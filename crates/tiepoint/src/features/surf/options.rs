@@ -1,6 +1,6 @@
 //! The options of SURF.
 
-use crate::Budget;
+use crate::features::budget::Budget;
 use crate::options::{choice, options};
 
 choice! {
@@ -16,12 +16,16 @@ choice! {
 options! {
     /// The options of SURF. A filter of size f has a scale of 0.8·f; lengths of its parts are in units of f.
     pub struct Surf {
+        group "Number of features":
         /// Keep exactly this many features, or all if there are fewer.
+        #[common = true]
         max_features: Option<usize> = None; 1..,
         /// Which features `max_features` keeps.
         budget: Budget = Budget::Strongest,
         /// For the budget `spread`, regions along the longer side; none gives each about 16 features.
         regions: Option<usize> = None; 1..=4096,
+
+        group "Keypoints of SURF":
         /// The least response, where black is 0 and white 1.
         hessian_threshold: f32 = 0.1; 0.0..=1e6,
         /// Octaves to search.
@@ -46,10 +50,15 @@ options! {
         subpixel: bool = true,
         /// Record whether each blob is dark or bright. Opposite signs never match.
         sign: bool = true,
+
+        group "Orientations":
         /// Give every feature the angle 0.
+        #[common = true]
         upright: bool = false,
         /// How a direction is found.
         orientation: Orientation = Orientation::Window,
+
+        group "Descriptors":
         /// Compute descriptors. They are floats of unit length.
         descriptors: bool = true,
         /// Make descriptors of 128 values instead of 64.

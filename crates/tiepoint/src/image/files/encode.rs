@@ -10,8 +10,9 @@ use image::{ExtendedColorType, ImageEncoder, ImageFormat};
 use tiff::encoder::{TiffEncoder, TiffKind};
 use tiff::tags::Tag;
 
-use super::{Cause, write_whole};
+use super::Cause;
 use crate::image::each_sample_type;
+use crate::whole_file::write_whole;
 use crate::{Error, Image, Result, Samples};
 
 const JPEG_QUALITY: u8 = 92;

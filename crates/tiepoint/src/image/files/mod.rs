@@ -4,11 +4,11 @@ mod common;
 mod encode;
 mod exif;
 mod jpeg;
+mod options;
 mod orientation;
 #[cfg(test)]
 mod tests;
 mod tiff;
-mod whole;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek};
@@ -19,21 +19,8 @@ use image::ImageFormat;
 
 #[cfg(feature = "colmap")]
 pub(crate) use self::exif::Exif;
-pub(crate) use self::whole::write_whole;
-use crate::options::options;
+pub use self::options::ReadOptions;
 use crate::{Error, Image, Options, Result};
-
-options! {
-    /// How to read an image file.
-    pub struct ReadOptions {
-        /// The page of a TIFF file, counted from 0.
-        page: usize = 0,
-        /// A file that claims more pixels than this is refused before it is decoded.
-        max_pixels: u64 = 1 << 30; 1..,
-        /// Keep the pixels as they are stored, instead of turning them upright by their EXIF orientation.
-        stored_grid: bool = false,
-    }
-}
 
 /// A decoder's failure: a sentence that follows the name of the file.
 type Cause = Box<dyn std::error::Error + Send + Sync>;

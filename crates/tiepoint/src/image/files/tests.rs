@@ -1,7 +1,5 @@
 //! `python/tests/test_images.py` holds the readers against Pillow, tifffile and OpenCV.
 
-use std::io::Write;
-
 use super::*;
 use crate::testing::photo;
 
@@ -44,16 +42,4 @@ fn a_cut_or_scrambled_file_is_an_error_or_the_whole_image() {
             }
         }
     }
-}
-
-#[test]
-fn a_failed_write_leaves_the_old_file_and_nothing_else() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("a");
-    write_whole(&path, |out| out.write_all(b"old")).unwrap();
-    let half =
-        |out: &mut std::io::BufWriter<File>| out.write_all(&[0; 1 << 17]).and(Err(std::io::Error::other("full")));
-    assert!(write_whole(&path, half).is_err());
-    assert_eq!(std::fs::read(&path).unwrap(), b"old");
-    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }

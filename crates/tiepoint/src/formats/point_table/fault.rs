@@ -1,0 +1,15 @@
+//! What is wrong with a table.
+
+use std::fmt;
+
+pub(super) struct Fault {
+    /// Counted from 1.
+    pub line: usize,
+    pub cause: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: {}", self.line, self.cause)
+    }
+}

@@ -37,12 +37,14 @@ mod image;
 mod interop;
 mod locks;
 mod matching;
+mod matrix;
 mod options;
 #[cfg(test)]
 mod testing;
 mod timings;
 #[cfg(feature = "codecs")]
 mod whole_file;
+mod workers;
 
 pub use align::*;
 #[cfg(feature = "colmap")]

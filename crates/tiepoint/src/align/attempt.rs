@@ -1,7 +1,7 @@
 //! One try at a model: the matches between some pairs of views, and the fit to them.
 
 use super::AlignOptions;
-use crate::geometry::matrix::{Matrix, cofactors, from_rows, jacobian, project, to_rows};
+use crate::matrix::{Matrix, cofactors, from_rows, jacobian, project, to_rows};
 use crate::{Engine, Error, Features, Guide, Keypoint, Matches, Model, PointPairs, Result, RobustOptions};
 
 /// The features of one view of an image.

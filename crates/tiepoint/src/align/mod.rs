@@ -8,14 +8,12 @@ mod search;
 #[cfg(test)]
 mod tests;
 mod view;
-mod warp;
 
 pub use self::options::AlignOptions;
 use self::search::Search;
-pub use self::warp::{Interpolation, WarpOptions};
 use crate::geometry::Family;
-use crate::geometry::matrix::{Matrix, to_rows, with_unit_corner};
 use crate::image::Grey;
+use crate::matrix::{Matrix, to_rows, with_unit_corner};
 use crate::{Engine, Image, Options, PointPairs, Result};
 
 /// The transform between two images, and the matches that support it.

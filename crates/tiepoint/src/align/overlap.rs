@@ -1,13 +1,13 @@
 //! Where two roughly aligned images can be compared pixel for pixel.
 
 use super::view::View;
-use crate::PointPairs;
-use crate::geometry::matrix::{Matrix, cofactors, homogeneous, jacobian, project, scaling};
+use crate::geometry::PointPairs;
 use crate::image::Grey;
+use crate::matrix::{Matrix, adjugate, area_ratio, homogeneous, project};
 
-/// A large overlap is sampled by this many windows along each side.
+/// A large overlap is sampled by this many windows along each side: twice what a homography needs, so some may fail.
 const WINDOWS_A_SIDE: usize = 4;
-/// The overlap is found on a grid with this many steps along each side.
+/// The overlap is found on a grid with this many steps along each side, so its box is at most 3% too wide.
 const PROBES: usize = 64;
 
 /// Windows on the image that shows the overlap in fewer pixels. The other is resampled onto it, so neither is enlarged.
@@ -22,43 +22,17 @@ pub(super) struct Overlap {
 impl Overlap {
     /// Windows of about `budget` pixels in all, under `matrix`, whose `inliers` must not be empty.
     pub fn new(greys: [&Grey<'_>; 2], matrix: &Matrix, inliers: &PointPairs, budget: usize) -> Self {
-        let magnifies = |point: &&[f64; 2]| {
-            let [[a, b], [c, d]] = jacobian(matrix, **point);
-            (a * d - b * c).abs() > 1.0
-        };
-        let target = usize::from(2 * inliers.first().iter().filter(magnifies).count() <= inliers.len());
-        let to_source = if target == 0 { *matrix } else { cofactors(matrix).transpose().normalize() };
+        let enlarged = inliers.first().iter().filter(|&&point| area_ratio(matrix, point) > 1.0).count();
+        let target = if 2 * enlarged > inliers.len() { 0 } else { 1 };
+        let to_source = if target == 0 { *matrix } else { adjugate(matrix).normalize() };
         let anchors = if target == 0 { inliers.first() } else { inliers.second() };
-        let [low, high] = bounds(greys[target], greys[1 - target], &to_source, anchors);
-        let size = [high[0] - low[0], high[1] - low[1]];
-        let window = |corner: [usize; 2], [width, height]: [usize; 2]| View {
-            to_image: scaling(1.0, corner.map(|at| at as f64)),
-            width,
-            height,
+        let region = Region::of_overlap(greys[target], greys[1 - target], &to_source, anchors);
+        let windows = if region.size[0] * region.size[1] <= budget {
+            vec![View::window(region.corner, region.size)]
+        } else {
+            region.spread_windows(anchors, budget)
         };
-        if size[0] * size[1] <= budget {
-            return Self { target, to_source, windows: vec![window(low, size)] };
-        }
-        // In each cell of a grid, a window goes to the inlier nearest the centre, since there is texture there.
-        let side = budget.isqrt() / WINDOWS_A_SIDE;
-        let cell_size = size.map(|length| (length / WINDOWS_A_SIDE).max(1));
-        let window_size = cell_size.map(|length| length.min(side).max(1));
-        let place = |cell: usize| {
-            let start = [low[0] + cell % WINDOWS_A_SIDE * cell_size[0], low[1] + cell / WINDOWS_A_SIDE * cell_size[1]];
-            let offset = |point: &[f64; 2]| {
-                (0..2)
-                    .map(|axis| ((point[axis] - start[axis] as f64) / cell_size[axis] as f64 - 0.5).abs())
-                    .fold(0.0, f64::max)
-            };
-            let anchor =
-                anchors.iter().filter(|point| offset(point) <= 0.5).min_by(|a, b| offset(a).total_cmp(&offset(b)))?;
-            let corner = [0, 1].map(|axis| {
-                let centred = (anchor[axis] as usize).saturating_sub(window_size[axis] / 2);
-                centred.clamp(start[axis], start[axis] + cell_size[axis] - window_size[axis])
-            });
-            Some(window(corner, window_size))
-        };
-        Self { target, to_source, windows: (0..WINDOWS_A_SIDE * WINDOWS_A_SIDE).filter_map(place).collect() }
+        Self { target, to_source, windows }
     }
 
     /// The frames of a window over the first image and over the second.
@@ -68,24 +42,71 @@ impl Overlap {
     }
 }
 
-/// The first and the past-the-end pixel of the box around the anchors and the part of `target` that `source` shows.
-fn bounds(target: &Grey<'_>, source: &Grey<'_>, to_source: &Matrix, anchors: &[[f64; 2]]) -> [[usize; 2]; 2] {
-    let size = [target.width as f64, target.height as f64];
-    let step = size.map(|length| length / PROBES as f64);
-    let depth = |point: [f64; 2]| (to_source * homogeneous(point)).z;
-    let is_shown = |point: &[f64; 2]| {
-        let [x, y] = project(to_source, *point);
-        depth(*point) * depth(anchors[0]) > 0.0
-            && (0.0..source.width as f64).contains(&x)
-            && (0.0..source.height as f64).contains(&y)
-    };
-    let probes =
-        (0..PROBES * PROBES).map(|at| [((at % PROBES) as f64 + 0.5) * step[0], ((at / PROBES) as f64 + 0.5) * step[1]]);
-    let (mut low, mut high) = (size, [0.0f64; 2]);
-    for point in probes.filter(is_shown).chain(anchors.iter().copied()) {
-        low = [0, 1].map(|axis| low[axis].min(point[axis] - step[axis]));
-        high = [0, 1].map(|axis| high[axis].max(point[axis] + step[axis]));
+/// A rectangle of pixels, not empty.
+struct Region {
+    corner: [usize; 2],
+    size: [usize; 2],
+}
+
+impl Region {
+    /// The box around the anchors and the part of `target` that `source` shows.
+    fn of_overlap(target: &Grey<'_>, source: &Grey<'_>, to_source: &Matrix, anchors: &[[f64; 2]]) -> Self {
+        let image_size = [target.width as f64, target.height as f64];
+        let step = image_size.map(|length| length / PROBES as f64);
+        let depth = |point: [f64; 2]| (to_source * homogeneous(point)).z;
+        let mut shown = anchors.to_vec();
+        for row in 0..PROBES {
+            for column in 0..PROBES {
+                let probe = [(column as f64 + 0.5) * step[0], (row as f64 + 0.5) * step[1]];
+                let [x, y] = project(to_source, probe);
+                let is_before_horizon = depth(probe) * depth(anchors[0]) > 0.0;
+                let is_inside = (0.0..source.width as f64).contains(&x) && (0.0..source.height as f64).contains(&y);
+                if is_before_horizon && is_inside {
+                    shown.push(probe);
+                }
+            }
+        }
+        let mut region = Self { corner: [0; 2], size: [0; 2] };
+        for axis in 0..2 {
+            let length = image_size[axis];
+            let low = shown.iter().map(|point| point[axis] - step[axis]).fold(length, f64::min);
+            let high = shown.iter().map(|point| point[axis] + step[axis]).fold(0.0, f64::max);
+            let start = low.clamp(0.0, length - 1.0) as usize;
+            let end = (high.ceil().min(length) as usize).max(start + 1);
+            region.corner[axis] = start;
+            region.size[axis] = end - start;
+        }
+        region
     }
-    let low = [0, 1].map(|axis| low[axis].clamp(0.0, size[axis] - 1.0) as usize);
-    [low, [0, 1].map(|axis| (high[axis].ceil().min(size[axis]) as usize).max(low[axis] + 1))]
+
+    /// A window in each cell of a grid that has an anchor, with about `budget` pixels if all have.
+    fn spread_windows(&self, anchors: &[[f64; 2]], budget: usize) -> Vec<View> {
+        let cell_size = self.size.map(|length| (length / WINDOWS_A_SIDE).max(1));
+        let longest_side = budget.isqrt() / WINDOWS_A_SIDE;
+        let window_size = cell_size.map(|length| length.min(longest_side).max(1));
+        let mut windows = Vec::new();
+        for row in 0..WINDOWS_A_SIDE {
+            for column in 0..WINDOWS_A_SIDE {
+                let corner = [self.corner[0] + column * cell_size[0], self.corner[1] + row * cell_size[1]];
+                windows.extend(Self { corner, size: cell_size }.window_at_anchor(anchors, window_size));
+            }
+        }
+        windows
+    }
+
+    /// The window within this region around the anchor nearest its centre, since there is texture there.
+    fn window_at_anchor(&self, anchors: &[[f64; 2]], window_size: [usize; 2]) -> Option<View> {
+        // As a share of the region's size, on the axis where that is more.
+        let off_centre = |point: &[f64; 2]| {
+            let along = |axis: usize| ((point[axis] - self.corner[axis] as f64) / self.size[axis] as f64 - 0.5).abs();
+            along(0).max(along(1))
+        };
+        let inside = anchors.iter().filter(|anchor| off_centre(anchor) <= 0.5);
+        let anchor = inside.min_by(|a, b| off_centre(a).total_cmp(&off_centre(b)))?;
+        let start = |axis: usize| {
+            let centred = (anchor[axis] as usize).saturating_sub(window_size[axis] / 2);
+            centred.clamp(self.corner[axis], self.corner[axis] + self.size[axis] - window_size[axis])
+        };
+        Some(View::window([start(0), start(1)], window_size))
+    }
 }

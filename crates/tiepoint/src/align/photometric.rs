@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 use super::overlap::Overlap;
 use super::view::{Rendered, View};
-use crate::geometry::matrix::{Entries, Matrix, cofactors, homogeneous, project, scaling};
 use crate::geometry::{Family, Square, constrained_step};
 use crate::image::Grey;
+use crate::matrix::{Entries, Matrix, cofactors, homogeneous, project, scaling};
 use crate::{Engine, PointPairs, Result, Transform};
 
 const TILE: usize = 16;

@@ -12,8 +12,8 @@ use super::AlignOptions;
 use super::attempt::{Attempt, Link, Sighting};
 use super::overlap::Overlap;
 use super::view::View;
-use crate::geometry::matrix::Matrix;
 use crate::image::{Grey, GreyPixels};
+use crate::matrix::Matrix;
 use crate::{Device, Engine, Error, Image, Result, RobustOptions, Transform};
 
 /// Support from which a model is beyond doubt.

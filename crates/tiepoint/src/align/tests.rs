@@ -1,5 +1,5 @@
 use super::*;
-use crate::geometry::matrix::{from_rows, project, scaling};
+use crate::matrix::{from_rows, project, scaling};
 use crate::testing::{cpu, engines, photo, render, texture};
 use crate::{Device, EngineOptions, Error, MatchOptions, Transform};
 
@@ -142,44 +142,4 @@ fn a_mask_chooses_between_two_motions() {
     };
     assert!((shift(&second).unwrap().matrix()[0][2] + 10.0).abs() < 0.05);
     assert!((shift(&second.with_mask(mask).unwrap()).unwrap().matrix()[0][2] - 15.0).abs() < 0.05);
-}
-
-#[test]
-fn warping_reproduces_the_polynomials_that_its_interpolation_should() {
-    let back = PERSPECTIVE.try_inverse().unwrap();
-    for (interpolation, curvature) in [(Interpolation::Linear, 0.0), (Interpolation::Cubic, 0.01)] {
-        let shade = |[x, y]: [f64; 2]| [3.0 * x - y + curvature * x * x, 7.0 + x * y];
-        let values: Vec<f64> = (0..90 * 70).flat_map(|at| shade([f64::from(at % 90), f64::from(at / 90)])).collect();
-        let options = WarpOptions::default().interpolation(interpolation).fill(f64::NAN);
-        let warped =
-            cpu().warp(&Image::new(90, 70, 2, values).unwrap(), &to_rows(&PERSPECTIVE), (120, 60), &options).unwrap();
-        for (x, y) in (0..120 * 60).map(|at| (at % 120, at / 120)) {
-            let ([u, v], pixel) = (project(&back, [x as f64, y as f64]), &warped.row::<f64>(y).unwrap()[2 * x..][..2]);
-            assert_eq!(pixel[0].is_nan(), !((-0.5..=89.5).contains(&u) && (-0.5..=69.5).contains(&v)));
-            if (1.0..88.0).contains(&u) && (1.0..68.0).contains(&v) {
-                assert!((0..2).all(|channel| (pixel[channel] - shade([u, v])[channel]).abs() < 1e-9));
-            }
-        }
-    }
-}
-
-#[test]
-fn a_whole_shift_by_matrix_or_flow_moves_pixels_unchanged_and_bad_arguments_are_refused() {
-    let image = Image::with_stride(3, 2, 1, 4, vec![-5i16, 300, 7, 99, 1, -32768, 32767]).unwrap();
-    for interpolation in [Interpolation::Nearest, Interpolation::Linear, Interpolation::Cubic] {
-        let options = WarpOptions::default().interpolation(interpolation).fill(-1.0);
-        let expected = Image::new(3, 2, 1, vec![300i16, 7, -1, -32768, 32767, -1]).unwrap();
-        assert_eq!(cpu().warp(&image, &to_rows(&scaling(1.0, [-1.0, 0.0])), (3, 2), &options).unwrap(), expected);
-        assert_eq!(cpu().warp_by_flow(&image, &[[1.0, 0.0]; 6], (3, 2), &options).unwrap(), expected);
-    }
-    let (identity, options) = (to_rows(&Matrix::identity()), WarpOptions::default());
-    assert!(cpu().warp(&image, &[[1.0; 3]; 3], (3, 2), &options).unwrap_err().to_string().contains("singular"));
-    assert!(matches!(cpu().warp(&image, &identity, (1 << 30, 1 << 30), &options), Err(Error::OutOfMemory(_))));
-    assert!(
-        cpu()
-            .warp(&image, &identity, (3, 2), &options.fill(f64::NAN))
-            .unwrap_err()
-            .to_string()
-            .starts_with("fill must be")
-    );
 }

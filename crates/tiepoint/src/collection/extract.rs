@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{ColmapOptions, cameras};
+use crate::image::resample::resize;
 use crate::image::{Exif, Grey, each_sample_type};
 use crate::{DescriptorValues, Engine, Error, Image, Keypoint, ReadOptions, Result, Sample};
 
@@ -36,7 +37,7 @@ pub(super) fn extract(engine: &Engine, path: &Path, mask: Option<&Path>, options
     }
     if let Some(side) = options.max_image_side.filter(|&side| side < size[0].max(size[1])) {
         let reduced = size.map(|length| (length * side / size[0].max(size[1])).max(1));
-        image = engine.stage("reduce", || reduce(&Grey::new(&image), reduced))?;
+        image = engine.stage("reduce", || resize(&Grey::new(&image), reduced[0], reduced[1]))?;
     }
     let features = engine.detect(&image, &options.detector)?;
     let zoom = [size[0] as f32 / image.width() as f32, size[1] as f32 / image.height() as f32];
@@ -84,33 +85,4 @@ fn read_mask(name: &Path, [width, height]: [usize; 2], options: &ReadOptions) ->
         )));
     }
     Ok(each_sample_type!(mask.samples(), values => allowed(values, mask.channels())))
-}
-
-/// Each new pixel is the mean of the old ones over its area.
-fn reduce(grey: &Grey<'_>, [width, height]: [usize; 2]) -> Result<Image<'static>> {
-    // The first old pixel under a new one, and the share of each from there on.
-    let footprint = |at: usize, old: usize, new: usize| {
-        let (start, end) = (at * old, (at + 1) * old);
-        let share = |pixel: usize| (end.min((pixel + 1) * new) - start.max(pixel * new)) as f32 / old as f32;
-        (start / new, (start / new..end.div_ceil(new)).map(share).collect::<Vec<f32>>())
-    };
-    let columns: Vec<_> = (0..width).map(|x| footprint(x, grey.width, width)).collect();
-    let (mut pixels, mut row, mut sums) =
-        (Vec::with_capacity(width * height), vec![0.0; grey.width], vec![0.0; grey.width]);
-    for (first, shares) in (0..height).map(|y| footprint(y, grey.height, height)) {
-        sums.fill(0.0);
-        for (y, share) in (first..).zip(shares) {
-            grey.read_row(0, y, &mut row);
-            sums.iter_mut().zip(&row).for_each(|(sum, value)| *sum += share * value);
-        }
-        pixels.extend(
-            columns.iter().map(|(first, shares)| shares.iter().zip(&sums[*first..]).map(|(a, b)| a * b).sum::<f32>()),
-        );
-    }
-    let image = Image::new(width, height, 1, pixels)?.with_range(0.0, 1.0)?;
-    let Some(mask) = &grey.mask else { return Ok(image) };
-    let middle = |at: usize, old: usize, new: usize| (2 * at + 1) * old / (2 * new);
-    let nearest =
-        |at: usize| mask[middle(at / width, grey.height, height) * grey.width + middle(at % width, grey.width, width)];
-    image.with_mask((0..width * height).map(nearest).collect::<Vec<u8>>())
 }

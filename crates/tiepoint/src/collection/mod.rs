@@ -15,6 +15,7 @@ mod neighbourhood;
 mod options;
 mod pairing;
 mod retrieval;
+mod settings;
 mod summary;
 mod task;
 #[cfg(test)]
@@ -51,6 +52,8 @@ pub struct Colmap {
     pair_list: Option<PathBuf>,
     camera_params: Option<Vec<f64>>,
     options: ColmapOptions,
+    #[allow(dead_code)]
+    explicit_options: Vec<String>,
 }
 
 impl Colmap {
@@ -65,6 +68,7 @@ impl Colmap {
             pair_list: None,
             camera_params: None,
             options: ColmapOptions::default(),
+            explicit_options: Vec::new(),
         }
     }
 
@@ -72,6 +76,12 @@ impl Colmap {
     #[must_use]
     pub fn options(self, options: ColmapOptions) -> Self {
         Self { options, ..self }
+    }
+
+    /// Names the options that the user chose, though they may have their default values.
+    #[must_use]
+    pub fn explicit_options(self, names: Vec<String>) -> Self {
+        Self { explicit_options: names, ..self }
     }
 
     /// Files and folders below the folder that hold no photos of the scene.

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{ColmapOptions, neighbourhood};
-use crate::geometry::matrix::from_rows;
+use crate::matrix::from_rows;
 use crate::{Engine, Error, Features, Matches, Model, PointPairs, Result};
 
 /// COLMAP calls a pair planar or panoramic when a homography explains more than this share of the inliers.

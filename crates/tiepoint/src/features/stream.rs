@@ -1,12 +1,14 @@
 //! Detection over many images, with decoding, upload, compute and download overlapped.
 
-use std::collections::VecDeque;
-use std::sync::Mutex;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::features::{Detector, Features};
+use crate::image::Image;
+use crate::options::Options;
+use crate::workers::{thread_count, with_workers};
 
-use crate::device::lock;
-use crate::{Detector, Device, Engine, Error, Features, Image, Options, Result};
+/// Jobs beyond one for each thread, so that no thread idles while the caller deals with a result.
+const SPARE_JOBS: usize = 3;
 
 impl Engine {
     /// Detects in each of `sources`, several at a time, and hands the results to `receive` in order.
@@ -23,49 +25,30 @@ impl Engine {
     ) -> Result<(), E> {
         let detector = detector.into();
         detector.check()?;
-        let work = |source: S| {
-            self.checkpoint()?;
-            let features = self.detect(&load(source)?, &detector)?;
+        let detect = |engine: &Engine, source: S| {
+            engine.checkpoint()?;
+            let features = engine.detect(&load(source)?, &detector)?;
+            // Reading them downloads them, here on the worker's thread.
             features.keypoints()?;
-            features.descriptors().map(|descriptors| descriptors.values()).transpose()?;
+            if let Some(descriptors) = features.descriptors() {
+                descriptors.values()?;
+            }
             Ok(features)
         };
-        // On the CPU one image already fills the cores, and the others only hide decoding.
-        let workers = if self.device().device == Device::Cpu {
-            self.threads().div_ceil(2).clamp(2, 8)
-        } else {
-            self.threads().clamp(4, 16)
-        };
-        let (jobs, queue) = mpsc::channel::<(S, mpsc::Sender<Result<Features>>)>();
-        let queue = Mutex::new(queue);
-        let next_job = || lock(&queue).recv().ok();
-        std::thread::scope(|scope| {
-            let (jobs, mut pending) = (jobs, VecDeque::new());
-            for (index, source) in sources.into_iter().enumerate() {
-                if index < workers {
-                    scope.spawn(|| {
-                        std::iter::from_fn(next_job).for_each(|(source, reply)| _ = reply.send(work(source)))
-                    });
-                }
-                let (reply, result) = mpsc::channel();
-                _ = jobs.send((source, reply));
-                pending.push_back(result);
-                if pending.len() > workers + 2 {
-                    pending.drain(..1).try_for_each(|result| receive(self.await_result(&result)?))?;
+        let capacity = thread_count(self) + SPARE_JOBS;
+        with_workers(std::slice::from_ref(self), capacity, detect, |workers| {
+            for source in sources {
+                workers.submit(0, source);
+                if workers.is_full()
+                    && let Some(result) = workers.take_oldest()?
+                {
+                    receive(result)?;
                 }
             }
-            pending.iter().try_for_each(|result| receive(self.await_result(result)?))
+            while let Some(result) = workers.take_oldest()? {
+                receive(result)?;
+            }
+            Ok(())
         })
-    }
-
-    fn await_result<T>(&self, result: &Receiver<T>) -> Result<T> {
-        loop {
-            self.checkpoint()?;
-            match result.recv_timeout(Duration::from_millis(20)) {
-                Ok(result) => return Ok(result),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted),
-            }
-        }
     }
 }

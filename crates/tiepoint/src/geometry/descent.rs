@@ -7,9 +7,9 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x8};
 
 use super::family::{Square, apply, linear};
-use super::matrix::{Entries, Matrix, from_entries, to_entries};
 use super::problem::{Block, Problem};
 use super::{Family, Transform};
+use crate::matrix::{Entries, Matrix, from_entries, to_entries};
 
 /// The weight of a pair as a function of its squared error e².
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use nalgebra::SMatrix;
 
 use super::Transform;
-use super::matrix::{Entries, Matrix, cofactors, to_entries};
+use crate::matrix::{Entries, Matrix, cofactors, to_entries};
 
 pub(crate) type Square = SMatrix<f64, 9, 9>;
 

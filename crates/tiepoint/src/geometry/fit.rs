@@ -2,7 +2,6 @@
 
 use super::descent::least_squares;
 use super::hypotheses::Hypotheses;
-use super::matrix::{Matrix, to_rows};
 use super::parallax::{Plane, dominant_plane};
 use super::polish::polish;
 use super::problem::{Problem, rows_within};
@@ -10,6 +9,7 @@ use super::refusal::Evidence;
 use super::score::{median_rank, support_of};
 use super::search::{Candidate, Finalists, PLENTY, least_median, most_support};
 use super::{Estimator, Family, Model, PointPairs, RobustOptions, Transform};
+use crate::matrix::{Matrix, to_rows};
 use crate::{Engine, Error, Options, Result};
 
 impl Engine {

@@ -7,8 +7,8 @@ mod descent;
 mod family;
 mod fit;
 mod hypotheses;
-pub(crate) mod matrix;
 mod model;
+mod options;
 mod parallax;
 mod points;
 mod polish;
@@ -23,5 +23,6 @@ mod tests;
 
 pub(crate) use descent::constrained_step;
 pub(crate) use family::{Family, Square};
-pub use model::{Estimator, Model, Placement, RobustOptions, Transform};
+pub use model::Model;
+pub use options::{Estimator, Placement, RobustOptions, Transform};
 pub use points::PointPairs;

@@ -6,11 +6,11 @@
 use fearless_simd::dispatch;
 
 use super::hypotheses::{Hypotheses, Ranked};
-use super::matrix::{Matrix, homogeneous};
 use super::problem::{Problem, rows_within};
 use super::score::{narrow, reach, support, support_of};
 use super::search::{Finalists, most_support, trials_needed};
 use super::{Family, Placement};
+use crate::matrix::{Matrix, homogeneous};
 use crate::{Engine, Result, RobustOptions};
 
 /// The threshold on transfer error that matches one on Sampson distance: √2 for the noise of the second image, and

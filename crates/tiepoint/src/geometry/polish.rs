@@ -10,9 +10,9 @@ use std::f64::consts::PI;
 
 use super::descent::{Loss, sums};
 
-use super::matrix::Matrix;
 use super::problem::Problem;
 use super::score::{reach, support_of};
+use crate::matrix::Matrix;
 
 const MOST_STEPS: usize = 30;
 /// In units of the square root of the support.

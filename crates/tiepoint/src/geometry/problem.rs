@@ -2,8 +2,8 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::matrix::{Matrix, scaling, with_unit_corner};
 use super::{Family, PointPairs};
+use crate::matrix::{Matrix, scaling, with_unit_corner};
 
 /// Columns x, y, u, v and weight of `N` pairs `(x, y) → (u, v)`. Padding has weight 0.
 pub(super) type Block<T, const N: usize> = [[T; N]; 5];

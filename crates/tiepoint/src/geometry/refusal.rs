@@ -2,10 +2,10 @@
 
 use std::f64::consts::PI;
 
-use super::matrix::Matrix;
 use super::parallax::Plane;
 use super::problem::{Cells, Problem, scattered};
 use super::{Family, Transform};
+use crate::matrix::Matrix;
 use crate::{Error, Result};
 
 /// A model is believed when random pairs would give fewer than this many models with as much support.

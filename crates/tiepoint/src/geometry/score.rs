@@ -4,9 +4,9 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 
 use super::family::squared_errors;
-use super::matrix::{Matrix, to_entries};
 use super::problem::{Block, Problem};
 use super::solvers::Hypothesis;
+use crate::matrix::{Matrix, to_entries};
 
 /// A pair stops adding to the support at this many thresholds. At one threshold it adds 0.56 of its vote.
 pub(super) fn reach(problem: &Problem) -> f64 {

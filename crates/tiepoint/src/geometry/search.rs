@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::descent::{Loss, sums};
 use super::hypotheses::{Criterion, Hypotheses, Ranked};
 
-use super::matrix::{Entries, Matrix, from_entries};
 use super::problem::Problem;
 use super::score::{reach, support_of};
+use crate::matrix::{Entries, Matrix, from_entries};
 use crate::{Engine, Result, RobustOptions};
 
 /// Of each round, this many hypotheses are optimised, if they reach this share of the best hypothesis so far.

@@ -2,9 +2,9 @@ use nalgebra::{Rotation3, Vector3};
 
 use super::descent::{Loss, sums};
 use super::hypotheses::{Criterion, Hypotheses};
-use super::matrix::{Matrix, from_rows, project, scaling};
 use super::problem::Problem;
 use super::*;
+use crate::matrix::{Matrix, from_rows, project, scaling};
 use crate::testing::{cpu, engines, gpu_engines, simd_engines};
 use crate::{Error, Result};
 

@@ -7,7 +7,9 @@ mod holes;
 mod mask;
 mod pixels;
 mod range;
+pub(crate) mod resample;
 mod upload;
+mod warp;
 
 #[cfg(feature = "codecs")]
 pub use files::*;
@@ -16,3 +18,4 @@ pub use mask::Mask;
 pub(crate) use pixels::each_sample_type;
 pub use pixels::{Image, Sample, Samples};
 pub(crate) use upload::DevicePixels;
+pub use warp::{Interpolation, WarpOptions};

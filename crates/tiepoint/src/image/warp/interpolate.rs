@@ -1,0 +1,106 @@
+//! Reading an image of any type between its pixels.
+
+use super::Interpolation;
+use crate::image::{Image, Sample};
+
+/// Fills `row` with the pixels of `image`, whose samples are `values`, at `positions`.
+///
+/// An image covers half a pixel beyond its outer centres, where it repeats its edge. Other positions are left alone.
+pub(super) fn interpolate_row<T: FromF64>(
+    image: &Image<'_>,
+    values: &[T],
+    positions: &[[f64; 2]],
+    interpolation: Interpolation,
+    row: &mut [T],
+) {
+    match interpolation {
+        Interpolation::Nearest => filter_row(image, values, positions, row, |_| [1.0]),
+        Interpolation::Linear => filter_row(image, values, positions, row, |t| [1.0 - t, t]),
+        Interpolation::Cubic => filter_row(image, values, positions, row, catmull_rom),
+    }
+}
+
+/// The weights of the pixels at −1, 0, 1 and 2 for a position `t` between 0 and 1 (Keys 1981, a = −½).
+#[inline(always)]
+fn catmull_rom(t: f64) -> [f64; 4] {
+    let s = 1.0 - t;
+    [-0.5 * t * s * s, 1.0 + t * t * (1.5 * t - 2.5), 1.0 + s * s * (1.5 * s - 2.5), -0.5 * t * t * s]
+}
+
+/// The pixels that a filter reads along one axis.
+struct Taps<const COUNT: usize> {
+    /// In samples.
+    offsets: [usize; COUNT],
+    weights: [f64; COUNT],
+}
+
+impl<const COUNT: usize> Taps<COUNT> {
+    /// For an axis of `length` pixels that are `stride` samples apart.
+    #[inline(always)]
+    fn around(position: f64, length: usize, stride: usize, filter: impl Fn(f64) -> [f64; COUNT]) -> Self {
+        // Shifted to be positive, so that truncation rounds down. Half a pixel more makes it round to the nearest.
+        let shifted = position + if COUNT == 1 { 1.5 } else { 1.0 };
+        let whole = shifted as isize;
+        let first = whole - (COUNT as isize + 1) / 2;
+        let offset = |tap: usize| (first + tap as isize).clamp(0, length as isize - 1) as usize * stride;
+        Self { offsets: std::array::from_fn(offset), weights: filter(shifted - whole as f64) }
+    }
+
+    /// The weighted sum of what `read` gives at each offset.
+    #[inline(always)]
+    fn apply<T: FromF64>(&self, read: impl Fn(usize) -> f64) -> f64 {
+        let term = |tap: usize| {
+            let weight = self.weights[tap];
+            let value = read(self.offsets[tap]);
+            // A tap of no weight must not spread a NaN.
+            if T::IS_INTEGER || weight != 0.0 { weight * value } else { 0.0 }
+        };
+        (0..COUNT).map(term).sum()
+    }
+}
+
+#[inline(always)]
+fn filter_row<T: FromF64, const COUNT: usize>(
+    image: &Image<'_>,
+    values: &[T],
+    positions: &[[f64; 2]],
+    row: &mut [T],
+    filter: impl Fn(f64) -> [f64; COUNT],
+) {
+    let width = image.width();
+    let height = image.height();
+    let channels = image.channels();
+    for (pixel, &[x, y]) in row.chunks_exact_mut(channels).zip(positions) {
+        let is_covered = x >= -0.5 && y >= -0.5 && x <= width as f64 - 0.5 && y <= height as f64 - 0.5;
+        if !is_covered {
+            continue;
+        }
+        let across = Taps::around(x, width, channels, &filter);
+        let down = Taps::around(y, height, image.stride(), &filter);
+        for (channel, sample) in pixel.iter_mut().enumerate() {
+            let along_row = |start: usize| across.apply::<T>(|column| values[start + column + channel].into());
+            *sample = T::nearest_to(down.apply::<T>(along_row));
+        }
+    }
+}
+
+/// A type of sample that an interpolated value can be brought back to.
+pub(super) trait FromF64: Sample {
+    const IS_INTEGER: bool;
+
+    fn nearest_to(value: f64) -> Self;
+}
+
+macro_rules! from_f64 {
+    ($($type:ty: $is_integer:literal),*) => {$(
+        impl FromF64 for $type {
+            const IS_INTEGER: bool = $is_integer;
+
+            fn nearest_to(value: f64) -> Self {
+                // The cast to an integer truncates and saturates.
+                (if $is_integer { value + 0.5f64.copysign(value) } else { value }) as Self
+            }
+        }
+    )*};
+}
+from_f64!(u8: true, u16: true, i16: true, f32: false, f64: false);

@@ -1,0 +1,48 @@
+use super::{Interpolation, WarpOptions};
+use crate::error::Error;
+use crate::image::Image;
+use crate::matrix::{Matrix, project, scaling, to_rows};
+use crate::testing::cpu;
+
+const PERSPECTIVE: Matrix = Matrix::new(0.85, -0.3, 50.0, 0.28, 0.9, -25.0, 3e-4, -2e-4, 1.0);
+
+#[test]
+fn warping_reproduces_the_polynomials_that_its_interpolation_should() {
+    let back = PERSPECTIVE.try_inverse().unwrap();
+    for (interpolation, curvature) in [(Interpolation::Linear, 0.0), (Interpolation::Cubic, 0.01)] {
+        let shade = |[x, y]: [f64; 2]| [3.0 * x - y + curvature * x * x, 7.0 + x * y];
+        let values: Vec<f64> = (0..90 * 70).flat_map(|at| shade([f64::from(at % 90), f64::from(at / 90)])).collect();
+        let image = Image::new(90, 70, 2, values).unwrap();
+        let options = WarpOptions::default().interpolation(interpolation).fill(f64::NAN);
+        let warped = cpu().warp(&image, &to_rows(&PERSPECTIVE), (120, 60), &options).unwrap();
+        for y in 0..60 {
+            for (x, pixel) in warped.row::<f64>(y).unwrap().chunks(2).enumerate() {
+                let [u, v] = project(&back, [x as f64, y as f64]);
+                let is_covered = (-0.5..=89.5).contains(&u) && (-0.5..=69.5).contains(&v);
+                assert_eq!(pixel[0].is_nan(), !is_covered);
+                if (1.0..88.0).contains(&u) && (1.0..68.0).contains(&v) {
+                    assert!((0..2).all(|channel| (pixel[channel] - shade([u, v])[channel]).abs() < 1e-9));
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_whole_shift_by_matrix_or_flow_moves_pixels_unchanged_and_bad_arguments_are_refused() {
+    let image = Image::with_stride(3, 2, 1, 4, vec![-5i16, 300, 7, 99, 1, -32768, 32767]).unwrap();
+    for interpolation in [Interpolation::Nearest, Interpolation::Linear, Interpolation::Cubic] {
+        let options = WarpOptions::default().interpolation(interpolation).fill(-1.0);
+        let expected = Image::new(3, 2, 1, vec![300i16, 7, -1, -32768, 32767, -1]).unwrap();
+        assert_eq!(cpu().warp(&image, &to_rows(&scaling(1.0, [-1.0, 0.0])), (3, 2), &options).unwrap(), expected);
+        assert_eq!(cpu().warp_by_flow(&image, &[[1.0, 0.0]; 6], (3, 2), &options).unwrap(), expected);
+    }
+    let identity = to_rows(&Matrix::identity());
+    let options = WarpOptions::default();
+    let singular = cpu().warp(&image, &[[1.0; 3]; 3], (3, 2), &options);
+    assert!(singular.unwrap_err().to_string().contains("singular"));
+    let huge = cpu().warp(&image, &identity, (1 << 30, 1 << 30), &options);
+    assert!(matches!(huge, Err(Error::OutOfMemory(_))));
+    let no_integer = cpu().warp(&image, &identity, (3, 2), &options.fill(f64::NAN));
+    assert!(no_integer.unwrap_err().to_string().starts_with("fill must be"));
+}

@@ -18,7 +18,7 @@ import tiepoint
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 # A line of `--help` that begins a flag, such as `  -o, --output <FILE>` or `      --upright[=<false>]`.
-FLAG = re.compile(r"^ {2,6}(?:(?P<short>-\w), )?(?P<long>--[\w-]+)(?P<values>\[=<\S+>\]|(?: <[^>]+>)*)", re.MULTILINE)
+FLAG = re.compile(r"^ {2,6}(?:(?P<short>-\w), )?(?P<long>--[\w-]+)(?P<values>\[=<\S+>\]|(?: <[^>]+>)*)")
 
 # Command lines that between them print every key, by the name under which their keys are recorded.
 JSON_RUNS = {
@@ -58,7 +58,10 @@ def flags() -> Iterator[str]:
 
 
 def flags_in(command: str, text: str) -> Iterator[str]:
-    for flag in FLAG.finditer(text.split("\nExample")[0]):
+    for paragraph in re.split(r"\n(?= {2,6}-)", text.split("\nExample")[0]):
+        flag = FLAG.match(paragraph)
+        if flag is None:
+            continue
         name = f"{command} {flag['long']}"
         values = flag["values"]
         if values.startswith("["):
@@ -67,9 +70,11 @@ def flags_in(command: str, text: str) -> Iterator[str]:
             yield f"{name} takes {values.count('<')} value(s)"
         if flag["short"]:
             yield f"{name} is also {flag['short']}"
-        if "|" in values:
-            for choice in values.strip(" <>").split("|"):
-                yield f"{name} takes {choice}"
+        choices = values.strip(" <>").split("|") if "|" in values else []
+        if listed := re.search(r"\[possible values: (.*?)\]", " ".join(paragraph.split())):
+            choices = listed[1].split(", ")
+        for choice in choices:
+            yield f"{name} takes {choice}"
 
 
 def json_keys() -> Iterator[str]:

@@ -1,15 +1,17 @@
 //! `tiepoint align`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use tiepoint::{AlignOptions, WarpOptions, draw};
+use tiepoint::{AlignOptions, Alignment, Transform, WarpOptions, draw};
 
-use crate::Context;
+use crate::context::Context;
 use crate::flags::{DetectorFlags, Flags};
-use crate::homography::format_matrix;
-use crate::reading::{Mask, Reading};
+use crate::inputs::{ImageFlags, masked, open_mask};
+use crate::models::format_matrix;
+use crate::outputs::check_not_inputs;
 
 /// Find the transform that maps image A to image B
 #[derive(Args)]
@@ -29,64 +31,63 @@ pub struct Align {
     #[arg(long, value_name = "FILE")]
     warped: Option<PathBuf>,
     /// An image that is black where A is not to be used
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     mask_a: Option<PathBuf>,
     /// Likewise for B
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     mask_b: Option<PathBuf>,
     #[command(flatten)]
-    options: Flags<AlignOptions>,
+    aligning: Flags<AlignOptions>,
     #[command(flatten)]
-    reading: Reading,
+    features: DetectorFlags,
+    #[command(flatten)]
+    images: ImageFlags,
     #[command(flatten)]
     warping: Flags<WarpOptions>,
-    #[command(flatten)]
-    detector: DetectorFlags,
-}
-
-/// Refuses an output that is one of the inputs, by whatever path.
-pub fn check_not_input(output: &Path, inputs: &[&PathBuf]) -> anyhow::Result<()> {
-    let is_input = |output: PathBuf| inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == output));
-    anyhow::ensure!(
-        !output.canonicalize().is_ok_and(is_input),
-        "{}: this is an input; name another file to write",
-        output.display()
-    );
-    Ok(())
 }
 
 impl Align {
-    pub fn run(&self, context: &Context) -> anyhow::Result<()> {
-        let inputs: Vec<&PathBuf> = [&self.a, &self.b].into_iter().chain(&self.mask_a).chain(&self.mask_b).collect();
-        self.picture.iter().chain(&self.warped).try_for_each(|output| check_not_input(output, &inputs))?;
-        let (engine, options) = (&context.engine, self.options.0.clone().detector(&self.detector.0));
-        let (a, b) = (self.reading.open(&self.a)?, self.reading.open(&self.b)?);
-        let [mask_a, mask_b] = [&self.mask_a, &self.mask_b].map(|path| path.as_deref().map(Mask::open).transpose());
-        let (mask_a, mask_b) = (mask_a?, mask_b?);
-        let first = mask_a.iter().try_fold(a.view(), |image, mask| mask.apply(image, &self.a))?;
-        let second = mask_b.iter().try_fold(b.view(), |image, mask| mask.apply(image, &self.b))?;
-        let alignment = engine.align(&first, &second, &options)?;
-        let (matrix, inliers, residual) = (alignment.matrix(), alignment.inliers().len(), alignment.residual());
+    pub fn run(&self, context: &Context) -> Result<()> {
+        let inputs = [&self.a, &self.b].into_iter().chain(&self.mask_a).chain(&self.mask_b);
+        check_not_inputs(self.picture.iter().chain(&self.warped), inputs)?;
+        let a = self.images.open(&self.a)?;
+        let b = self.images.open(&self.b)?;
+        let mask_a = open_mask(self.mask_a.as_deref())?;
+        let mask_b = open_mask(self.mask_b.as_deref())?;
+        let masked_a = masked(a.view(), mask_a.as_ref(), &self.a)?;
+        let masked_b = masked(b.view(), mask_b.as_ref(), &self.b)?;
+
+        let options = self.aligning.options.clone().detector(&self.features.detector);
+        let alignment = context.engine.align(&masked_a, &masked_b, &options)?;
+
         if let Some(path) = &self.picture {
             draw::alignment(&a, &b, &alignment)?.save(path)?;
         }
         if let Some(path) = &self.warped {
-            engine.warp(&a, &matrix, (b.width(), b.height()), &self.warping.0)?.save(path)?;
+            let size = (b.width(), b.height());
+            context.engine.warp(&a, &alignment.matrix(), size, &self.warping.options)?.save(path)?;
         }
         if options.refine && !alignment.refined() {
             eprintln!("tiepoint: the pixels do not support a refinement, so the model rests on the matches alone");
         }
-        let (model, rows, device) = (options.model, format_matrix(matrix), engine.device());
-        context.report(
-            format!("{model}\n{rows}\ninliers   {inliers}\nresidual  {residual:.3} px\ndevice    {device}"),
-            json!({
-                "model": model.to_string(),
-                "matrix": matrix,
-                "inliers": inliers,
-                "independent_inliers": alignment.independent_inliers(),
-                "residual": residual,
-                "refined": alignment.refined(),
-            }),
-        )
+        report(context, options.model, &alignment)
     }
+}
+
+fn report(context: &Context, model: Transform, alignment: &Alignment) -> Result<()> {
+    let rows = format_matrix(alignment.matrix());
+    let inliers = alignment.inliers().len();
+    let residual = alignment.residual();
+    let device = context.engine.device();
+    context.report(
+        format!("{model}\n{rows}\ninliers   {inliers}\nresidual  {residual:.3} px\ndevice    {device}"),
+        json!({
+            "model": model.to_string(),
+            "matrix": alignment.matrix(),
+            "inliers": inliers,
+            "independent_inliers": alignment.independent_inliers(),
+            "residual": residual,
+            "refined": alignment.refined(),
+        }),
+    )
 }

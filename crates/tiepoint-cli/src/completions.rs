@@ -1,10 +1,10 @@
 //! `tiepoint completions`.
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 use serde_json::json;
 
-use crate::{Arguments, Context};
+use crate::context::Context;
 
 /// Print a completion script for a shell
 #[derive(Args)]
@@ -15,9 +15,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(&self, context: &Context) -> anyhow::Result<()> {
+    pub fn run(&self, context: &Context, mut command: Command) -> anyhow::Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Arguments::command(), "tiepoint", &mut script);
+        clap_complete::generate(self.shell, &mut command, "tiepoint", &mut script);
         let script = String::from_utf8(script)?;
         context.report(&script, json!({"script": script}))
     }

@@ -5,68 +5,74 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::{Value, json};
-use tiepoint::{Detail, Device, Engine, EngineOptions, Error, Simd};
+use serde::Serialize;
+use serde_json::json;
+use tiepoint::{Detail, Device, Engine, EngineOptions, Error};
+
+use crate::flags::Flags;
 
 #[derive(Args)]
-#[command(next_help_heading = "Common options")]
-pub struct Common {
+#[command(next_help_heading = "Computing")]
+pub struct SharedFlags {
     /// Where to compute: auto, cpu, cuda, cuda:N, wgpu or wgpu:N
-    #[arg(long, global = true, default_value = "auto")]
+    #[arg(long, default_value = "auto")]
     device: Device,
-    /// CPU threads [default: one for each core]
-    #[arg(long, global = true, value_name = "N")]
-    threads: Option<usize>,
-    /// Working memory of one call; larger images go through it in tiles
-    #[arg(long, global = true, value_name = "MIB")]
-    memory_budget: Option<usize>,
-    /// The widest vector instructions to use: best, avx512, avx2 or baseline
-    #[arg(long, global = true, default_value = "best")]
-    simd: Simd,
+    #[command(flatten)]
+    engine: Flags<EngineOptions>,
     /// Print the result as JSON
-    #[arg(long, global = true)]
+    #[arg(long, help_heading = "Output")]
     json: bool,
     /// Print the time of each stage and the counts of each octave on stderr
-    #[arg(long, global = true)]
+    #[arg(long, help_heading = "Output", hide_short_help = true)]
     timings: bool,
 }
 
-impl Common {
+impl SharedFlags {
     /// Opens the device and runs a subcommand on it.
     pub fn run(&self, command: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
-        let options = EngineOptions::default().threads(self.threads).memory_budget(self.memory_budget).simd(self.simd);
-        let engine = Engine::with_options(self.device, &options)?;
-        let run = |engine: &Engine| {
-            let context = Context { engine: engine.clone(), json: self.json };
-            let result = command(&context);
-            if let Some(Error::NoModel(reason)) = result.as_ref().err().and_then(|error| error.downcast_ref())
-                && self.json
-            {
-                context.report("", json!({"matrix": null, "inliers": 0, "reason": reason}))?;
-            }
-            result
-        };
+        let engine = Engine::with_options(self.device, &self.engine.options)?;
         if !self.timings {
-            return run(&engine);
+            return self.run_on(&engine, command);
         }
-        let (result, timings) = engine.profile(Detail::Stages, run);
+        let (result, timings) = engine.profile(Detail::Stages, |engine| self.run_on(engine, command));
         eprint!("{timings}");
+        result
+    }
+
+    fn run_on(&self, engine: &Engine, command: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
+        let context = Context { engine: engine.clone(), engine_options: self.engine.options.clone(), json: self.json };
+        let result = command(&context);
+        if self.json
+            && let Err(error) = &result
+            && let Some(Error::NoModel(reason)) = error.downcast_ref()
+        {
+            context.report("", json!({"matrix": null, "inliers": 0, "reason": reason}))?;
+        }
         result
     }
 }
 
 pub struct Context {
     pub engine: Engine,
+    /// What `engine` was opened with, for a subcommand that opens more devices.
+    pub engine_options: EngineOptions,
     json: bool,
+}
+
+#[derive(Serialize)]
+struct WithDevice<T> {
+    #[serde(flatten)]
+    fields: T,
+    device: String,
 }
 
 impl Context {
     /// Prints the result: `text`, or under `--json` the object `fields` with the device added.
-    pub fn report(&self, text: impl Display, mut fields: Value) -> Result<()> {
+    pub fn report(&self, text: impl Display, fields: impl Serialize) -> Result<()> {
         let mut out = std::io::stdout().lock();
         if self.json {
-            fields["device"] = self.engine.device().device.to_string().into();
-            writeln!(out, "{fields}")?;
+            let device = self.engine.device().device.to_string();
+            writeln!(out, "{}", serde_json::to_string(&WithDevice { fields, device })?)?;
         } else {
             writeln!(out, "{text}")?;
         }

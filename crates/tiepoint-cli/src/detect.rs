@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::{Value, json};
-use tiepoint::{Angles, FeatureFormat, Features, Layer, draw};
+use serde::Serialize;
+use tiepoint::{Angles, Engine, FeatureFormat, Features, Image, Layer, Mask, draw};
 
-use crate::Context;
-use crate::align::check_not_input;
+use crate::context::Context;
 use crate::flags::DetectorFlags;
-use crate::reading::{Mask, Reading};
+use crate::inputs::{ImageFlags, masked, open_mask};
+use crate::outputs::check_not_inputs;
+use crate::progress::image_bar;
 
 /// Find and describe the features of images
 #[derive(Args)]
@@ -35,123 +35,189 @@ pub struct Detect {
     #[arg(long, value_name = "PATH")]
     picture: Option<PathBuf>,
     /// Draw a contact sheet of the scale space, with the keypoints marked, into this image file, or folder
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", hide_short_help = true)]
     pyramid: Option<PathBuf>,
     /// What --pyramid shows: gaussian, dog or gradient
-    #[arg(long, default_value = "dog", requires = "pyramid")]
+    #[arg(long, default_value = "dog", requires = "pyramid", hide_short_help = true)]
     layer: Layer,
     /// An image of the same size; features are found only where it is not black
     #[arg(long, value_name = "IMAGE")]
     mask: Option<PathBuf>,
     /// Describe the keypoints of this feature file instead of finding any
-    #[arg(long, value_name = "FILE", conflicts_with = "mask")]
+    #[arg(long, value_name = "FILE", conflicts_with = "mask", hide_short_help = true)]
     keypoints: Option<PathBuf>,
     /// Compute the angles of --keypoints from the image
-    #[arg(long, requires = "keypoints")]
+    #[arg(long, requires = "keypoints", hide_short_help = true)]
     compute_angles: bool,
     #[command(flatten)]
-    reading: Reading,
+    features: DetectorFlags,
     #[command(flatten)]
-    detector: DetectorFlags,
+    reading: ImageFlags,
+}
+
+/// One image, and the files to write for it.
+struct Job<'a> {
+    image: &'a PathBuf,
+    output: Option<PathBuf>,
+    picture: Option<PathBuf>,
+    pyramid: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    method: String,
+    images: Vec<Outcome>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Outcome {
+    Found {
+        image: String,
+        features: usize,
+        size: Option<(usize, usize)>,
+        range: Option<(f64, f64)>,
+        output: Option<String>,
+    },
+    Failed {
+        image: String,
+        error: String,
+    },
 }
 
 impl Detect {
     pub fn run(&self, context: &Context) -> Result<()> {
+        let jobs = self.jobs()?;
+        let outputs = jobs.iter().flat_map(|job| [&job.output, &job.picture, &job.pyramid]).flatten();
+        check_not_inputs(outputs, self.images.iter().chain(&self.mask).chain(&self.keypoints))?;
+        let mask = open_mask(self.mask.as_deref())?;
+        let mask = mask.as_ref();
+
+        let bar = image_bar(jobs.len());
+        let mut outcomes = Vec::new();
+        self.find_features(&context.engine, mask, |result| {
+            let job = &jobs[outcomes.len()];
+            bar.inc(1);
+            match result {
+                Ok(features) => {
+                    self.write(&context.engine, job, mask, &features)?;
+                    outcomes.push(job.found(&features));
+                }
+                // One bad image among several does not end the run.
+                Err(error) if jobs.len() > 1 => {
+                    bar.suspend(|| eprintln!("tiepoint: {error}"));
+                    outcomes.push(Outcome::Failed { image: job.image.display().to_string(), error: error.to_string() });
+                }
+                Err(error) => return Err(error.into()),
+            }
+            Ok(())
+        })?;
+        bar.finish_and_clear();
+        self.report(context, outcomes)
+    }
+
+    fn load<'a>(&self, path: &Path, mask: Option<&'a Mask>) -> tiepoint::Result<Image<'a>> {
+        masked(self.reading.open(path)?, mask, path)
+    }
+
+    /// Hands the features of each image to `receive`, in order.
+    fn find_features(
+        &self,
+        engine: &Engine,
+        mask: Option<&Mask>,
+        mut receive: impl FnMut(tiepoint::Result<Features>) -> Result<()>,
+    ) -> Result<()> {
+        let detector = &self.features.detector;
+        let Some(path) = &self.keypoints else {
+            return engine.detect_many(&self.images, |path| self.load(path, mask), detector, receive);
+        };
+        let given = Features::open(path)?;
+        let keypoints = given.keypoints()?;
+        let angles = if self.compute_angles { Angles::Computed } else { Angles::Given };
+        for path in &self.images {
+            receive(self.load(path, mask).and_then(|image| engine.describe(&image, keypoints, angles, detector)))?;
+        }
+        Ok(())
+    }
+
+    fn write(&self, engine: &Engine, job: &Job, mask: Option<&Mask>, features: &Features) -> Result<()> {
+        if let Some(path) = &job.output {
+            match self.format {
+                Some(format) => features.save_as(path, format)?,
+                None => features.save(path)?,
+            }
+        }
+        if let Some(path) = &job.picture {
+            draw::keypoints(&self.load(job.image, mask)?, features.keypoints()?)?.save(path)?;
+        }
+        if let Some(path) = &job.pyramid {
+            let pyramid = engine.pyramid(&self.load(job.image, mask)?, &self.features.detector)?;
+            draw::pyramid(&pyramid, self.layer, features.keypoints()?)?.save(path)?;
+        }
+        Ok(())
+    }
+
+    fn report(&self, context: &Context, outcomes: Vec<Outcome>) -> Result<()> {
+        let mut lines = Vec::new();
+        let mut failures = 0;
+        for outcome in &outcomes {
+            match outcome {
+                Outcome::Found { image, features, .. } => lines.push(format!("{image}: {features} features")),
+                Outcome::Failed { .. } => failures += 1,
+            }
+        }
+        lines.push(format!("device: {}", context.engine.device()));
+        context.report(lines.join("\n"), Report { method: self.features.detector.to_string(), images: outcomes })?;
+        ensure!(failures == 0, "{failures} of {} images failed", self.images.len());
+        Ok(())
+    }
+
+    fn jobs(&self) -> Result<Vec<Job<'_>>> {
         let extension = match self.format {
             Some(FeatureFormat::Key) => "key",
             Some(FeatureFormat::VisualSfm | FeatureFormat::SiftGpu) => "sift",
             Some(FeatureFormat::Colmap) => "txt",
             _ => "npz",
         };
-        let wanted = [(&self.output, extension), (&self.picture, "keypoints.png"), (&self.pyramid, "pyramid.png")];
-        let [outputs, pictures, sheets] = wanted.map(|(path, extension)| self.destinations(path.as_deref(), extension));
-        let (outputs, pictures, sheets) = (outputs?, pictures?, sheets?);
-        let inputs: Vec<_> = self.images.iter().chain(&self.mask).chain(&self.keypoints).collect();
-        outputs.iter().chain(&pictures).chain(&sheets).try_for_each(|output| check_not_input(output, &inputs))?;
-        let mask = self.mask.as_deref().map(Mask::open).transpose()?;
-        let load =
-            |path: &PathBuf| mask.iter().try_fold(self.reading.open(path)?, |image, mask| mask.apply(image, path));
-
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} images, {eta} left")?;
-        let bar = if self.images.len() > 1 {
-            ProgressBar::new(self.images.len() as u64).with_style(style)
-        } else {
-            ProgressBar::hidden()
-        };
-        let (mut rows, mut lines, mut failures) = (Vec::<Value>::new(), Vec::new(), 0);
-        let mut receive = |features: tiepoint::Result<Features>| -> Result<()> {
-            let (index, path) = (rows.len(), &self.images[rows.len()]);
-            bar.inc(1);
-            let features = match features {
-                Err(error) if self.images.len() > 1 => {
-                    bar.suspend(|| eprintln!("tiepoint: {error}"));
-                    rows.push(json!({"image": path.to_string_lossy(), "error": error.to_string()}));
-                    failures += 1;
-                    return Ok(());
-                }
-                features => features?,
-            };
-            if let Some(output) = outputs.get(index) {
-                self.format.map_or_else(|| features.save(output), |format| features.save_as(output, format))?;
-            }
-            if let Some(picture) = pictures.get(index) {
-                draw::keypoints(&load(path)?, features.keypoints()?)?.save(picture)?;
-            }
-            if let Some(sheet) = sheets.get(index) {
-                draw::pyramid(
-                    &context.engine.pyramid(&load(path)?, &self.detector.0)?,
-                    self.layer,
-                    features.keypoints()?,
-                )?
-                .save(sheet)?;
-            }
-            lines.push(format!("{}: {} features", path.display(), features.len()));
-            let (size, range) = (features.image_size(), features.range());
-            let output = outputs.get(index).map(|output| output.to_string_lossy());
-            rows.push(json!({"image": path.to_string_lossy(), "features": features.len(), "size": size, "range": range, "output": output}));
-            Ok(())
-        };
-        if let Some(given) = self.keypoints.as_ref().map(Features::open).transpose()? {
-            let angles = if self.compute_angles { Angles::Computed } else { Angles::Given };
-            let describe = |path| context.engine.describe(&load(path)?, given.keypoints()?, angles, &self.detector.0);
-            self.images.iter().map(describe).try_for_each(&mut receive)?;
-        } else {
-            context.engine.detect_many(&self.images, load, &self.detector.0, &mut receive)?;
-        }
-        bar.finish_and_clear();
-        lines.push(format!("device: {}", context.engine.device()));
-        context.report(lines.join("\n"), json!({"method": self.detector.0.to_string(), "images": rows}))?;
-        ensure!(failures == 0, "{failures} of {} images failed", self.images.len());
-        Ok(())
+        let mut outputs = self.destinations(self.output.as_deref(), extension)?.into_iter();
+        let mut pictures = self.destinations(self.picture.as_deref(), "keypoints.png")?.into_iter();
+        let mut pyramids = self.destinations(self.pyramid.as_deref(), "pyramid.png")?.into_iter();
+        let job = |image| Job { image, output: outputs.next(), picture: pictures.next(), pyramid: pyramids.next() };
+        Ok(self.images.iter().map(job).collect())
     }
 
-    /// A file for each image, or none if there is no `path`.
+    /// A file for each image, or none if there is no `path`. A folder is made if need be.
     fn destinations(&self, path: Option<&Path>, extension: &str) -> Result<Vec<PathBuf>> {
         let Some(path) = path else { return Ok(Vec::new()) };
         let is_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
         if self.images.len() == 1 && !is_folder {
             return Ok(vec![path.into()]);
         }
-        ensure!(
-            is_folder || path.extension().is_none(),
-            "{}: several images need a folder; end it with /",
-            path.display()
-        );
-        let (mut owners, mut files) = (HashMap::new(), Vec::new());
+        let folder = path.display();
+        ensure!(is_folder || path.extension().is_none(), "{folder}: several images need a folder; end it with /");
+        let mut image_of_name = HashMap::new();
+        let mut files = Vec::new();
         for image in &self.images {
             let mut name = image.file_name().unwrap_or_default().to_owned();
             name.push(format!(".{extension}"));
             files.push(path.join(&name));
-            if let Some(other) = owners.insert(name, image) {
-                bail!(
-                    "{} and {} would be written to the same file in {}",
-                    other.display(),
-                    image.display(),
-                    path.display()
-                );
+            if let Some(other) = image_of_name.insert(name, image) {
+                bail!("{} and {} would be written to the same file in {folder}", other.display(), image.display());
             }
         }
         std::fs::create_dir_all(path).map_err(|error| tiepoint::Error::io(path, error))?;
         Ok(files)
+    }
+}
+
+impl Job<'_> {
+    fn found(&self, features: &Features) -> Outcome {
+        Outcome::Found {
+            image: self.image.display().to_string(),
+            features: features.len(),
+            size: features.image_size(),
+            range: features.range(),
+            output: self.output.as_ref().map(|path| path.display().to_string()),
+        }
     }
 }

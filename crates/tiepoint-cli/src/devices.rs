@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use crate::Context;
+use crate::context::Context;
 
 /// List the devices that can be used; a star marks the one that --device selects
 #[derive(Args)]
@@ -12,7 +12,8 @@ pub struct Devices;
 
 impl Devices {
     pub fn run(&self, context: &Context) -> anyhow::Result<()> {
-        let (mut lines, mut rows) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut rows = Vec::new();
         for info in tiepoint::devices() {
             let mark = if info.device == context.engine.device().device { '*' } else { ' ' };
             let memory = info.memory.map_or(String::new(), |bytes| format!(", {} MiB", bytes >> 20));

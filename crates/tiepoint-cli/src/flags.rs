@@ -1,42 +1,94 @@
 //! Flags made from the library's tables of options.
 
-use clap::builder::Resettable;
+use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
-use tiepoint::{Detector, OptionInfo, Options};
+use tiepoint::{Detector, OptionInfo, OptionType, Options};
+
+/// The options of GLOH are those of SIFT.
+const METHODS_WITH_OPTIONS: [&str; 2] = ["sift", "surf"];
+/// More choices than this follow a flag's help. In its value's name they would leave the help no room.
+const MOST_INLINE_CHOICES: usize = 6;
 
 /// A flag for each option of `T`, for `#[command(flatten)]`. Switches take `--upright` or `--upright=false`.
-#[derive(Clone, Default)]
-pub struct Flags<T>(pub T);
-
-/// Adds a flag for each option that has none yet.
-fn add(command: Command, options: Vec<OptionInfo>) -> Command {
-    options.into_iter().fold(command, |command, option| {
-        if command.get_arguments().any(|known| known.get_id() == option.name) {
-            return command;
-        }
-        let help = format!("{} [default: {}]", option.help.trim_end_matches('.'), option.value);
-        let flag = Arg::new(option.name).long(option.name.replace('_', "-")).help(help).hide_possible_values(true);
-        command.arg(match option.choices {
-            [] => flag.value_name("N").allow_negative_numbers(true),
-            ["true", "false"] => {
-                flag.value_name("false").num_args(0..=1).require_equals(true).default_missing_value("true")
-            }
-            choices => flag.value_name(choices.join("|")),
-        })
-    })
+pub struct Flags<T> {
+    pub options: T,
+    pub given: Given,
 }
 
-/// Sets each of `names` that the command line gives.
-fn apply(matches: &ArgMatches, names: Vec<OptionInfo>, options: &mut impl Options) -> Result<(), clap::Error> {
-    let given = names.iter().filter_map(|option| Some((option.name, matches.get_one::<String>(option.name)?)));
-    let result =
-        given.into_iter().try_for_each(|(name, value)| options.set(name, value)).and_then(|()| options.check());
-    result.map_err(|error| clap::Error::raw(clap::error::ErrorKind::ValueValidation, error))
+/// `--method`, and a flag for each option of any method.
+pub struct DetectorFlags {
+    pub detector: Detector,
+    pub given: Given,
+}
+
+/// The options that the command line sets, by name and with their text.
+pub struct Given(Vec<(&'static str, String)>);
+
+impl Given {
+    fn find(matches: &ArgMatches, table: &[OptionInfo]) -> Self {
+        let mut given = Vec::new();
+        for option in table {
+            if let Some(text) = matches.get_one::<String>(option.name) {
+                given.push((option.name, text.clone()));
+            }
+        }
+        Self(given)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(name, _)| name.to_string())
+    }
+
+    pub fn apply_to(&self, options: &mut impl Options) -> tiepoint::Result<()> {
+        for (name, text) in &self.0 {
+            options.set(name, text)?;
+        }
+        options.check()
+    }
+}
+
+/// The help of an option's flag.
+pub fn help(option: &OptionInfo) -> String {
+    let mut help = format!("{} [default: {}]", option.help.trim_end_matches('.'), option.value);
+    if option.choices.len() > MOST_INLINE_CHOICES {
+        help += &format!(" [possible values: {}]", option.choices.join(", "));
+    }
+    help
+}
+
+fn flag(option: &OptionInfo) -> Arg {
+    let flag = Arg::new(option.name)
+        .long(option.name.replace('_', "-"))
+        .help(help(option))
+        .help_heading(option.group)
+        .hide_short_help(!option.is_common)
+        .value_name(value_name(option.value_type));
+    if option.value_type == OptionType::Bool {
+        flag.num_args(0..=1).require_equals(true).default_missing_value("true")
+    } else {
+        flag.allow_negative_numbers(true)
+    }
+}
+
+fn value_name(value_type: OptionType) -> String {
+    match value_type {
+        OptionType::Bool => "false".into(),
+        OptionType::Choice(words) if words.len() > MOST_INLINE_CHOICES => "NAME".into(),
+        OptionType::Choice(words) => words.join("|"),
+        OptionType::Path => "PATH".into(),
+        OptionType::List(&item) => format!("{},...", value_name(item)),
+        OptionType::Optional(&inner) => value_name(inner),
+        _ => "N".into(),
+    }
+}
+
+fn invalid(error: tiepoint::Error) -> clap::Error {
+    clap::Error::raw(ErrorKind::ValueValidation, error)
 }
 
 impl<T: Options + Default> Args for Flags<T> {
     fn augment_args(command: Command) -> Command {
-        add(command, T::default().list())
+        command.args(T::default().list().iter().map(flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -46,32 +98,45 @@ impl<T: Options + Default> Args for Flags<T> {
 
 impl<T: Options + Default> FromArgMatches for Flags<T> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let mut flags = Self::default();
-        flags.update_from_arg_matches(matches).map(|()| flags)
+        let mut options = T::default();
+        let given = Given::find(matches, &options.list());
+        given.apply_to(&mut options).map_err(invalid)?;
+        Ok(Self { options, given })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        apply(matches, self.0.list(), &mut self.0)
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
     }
 }
 
-/// `--method`, and a flag for each option of any method.
-#[derive(Clone, Default)]
-pub struct DetectorFlags(pub Detector);
-
-fn detector_options() -> impl Iterator<Item = (&'static str, Vec<OptionInfo>)> {
-    let methods = [("sift", "Options of all methods, or of sift and gloh"), ("surf", "Options of surf alone")];
-    methods.into_iter().filter_map(|(method, heading)| Some((heading, method.parse::<Detector>().ok()?.list())))
+/// The options of all methods. One that several share is listed as the first of them has it.
+fn detector_options() -> Vec<OptionInfo> {
+    let mut table: Vec<OptionInfo> = Vec::new();
+    // A method that the library was built without is left out.
+    for detector in METHODS_WITH_OPTIONS.iter().flat_map(|method| method.parse::<Detector>()) {
+        for mut option in detector.list() {
+            if table.iter().any(|known| known.name == option.name) {
+                continue;
+            }
+            if !matches!(detector, Detector::Sift(_)) {
+                option.group = "SURF alone";
+            }
+            table.push(option);
+        }
+    }
+    table
 }
 
 impl Args for DetectorFlags {
     fn augment_args(command: Command) -> Command {
-        let heading = command.get_next_help_heading().map(String::from);
-        let method = Arg::new("method").long("method").value_name("sift|gloh|surf").default_value("sift");
-        let command = command.arg(method.value_parser(str::parse::<Detector>).help("The kind of feature"));
-        let command = detector_options()
-            .fold(command, |command, (title, options)| add(command.next_help_heading(title), options));
-        command.next_help_heading(heading.map(clap::builder::Str::from).map_or(Resettable::Reset, Resettable::Value))
+        let method = Arg::new("method")
+            .long("method")
+            .help("The kind of feature")
+            .value_name("sift|gloh|surf")
+            .value_parser(str::parse::<Detector>)
+            .default_value("sift");
+        command.arg(method).args(detector_options().iter().map(flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -82,11 +147,13 @@ impl Args for DetectorFlags {
 impl FromArgMatches for DetectorFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut detector = matches.get_one::<Detector>("method").cloned().unwrap_or_default();
-        apply(matches, detector_options().flat_map(|group| group.1).collect(), &mut detector)?;
-        Ok(Self(detector))
+        let given = Given::find(matches, &detector_options());
+        given.apply_to(&mut detector).map_err(invalid)?;
+        Ok(Self { detector, given })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|flags| *self = flags)
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
     }
 }

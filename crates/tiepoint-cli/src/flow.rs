@@ -1,16 +1,17 @@
 //! `tiepoint flow`.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::json;
-use tiepoint::{AlignOptions, Engine, Flow as Field, FlowOptions, Image, WarpOptions, draw};
+use serde::Serialize;
+use tiepoint::{AlignOptions, Engine, Flow as FlowField, FlowOptions, Image, Preset, WarpOptions, draw};
 
-use crate::Context;
-use crate::align::check_not_input;
+use crate::context::Context;
 use crate::flags::Flags;
-use crate::reading::Reading;
+use crate::inputs::ImageFlags;
+use crate::outputs::check_not_inputs;
 
 /// Find the motion of each pixel from image A to image B
 #[derive(Args)]
@@ -30,7 +31,7 @@ pub struct Flow {
     #[arg(long, value_name = "FILE")]
     picture: Option<PathBuf>,
     /// The motion that gets full colour [default: the length that 99% of the vectors stay within]
-    #[arg(long, value_name = "PIXELS", requires = "picture")]
+    #[arg(long, value_name = "PIXELS", requires = "picture", hide_short_help = true)]
     max_motion: Option<f32>,
     /// Print the mean endpoint error against this flow file
     #[arg(long, value_name = "FILE")]
@@ -48,40 +49,29 @@ pub struct Flow {
     #[arg(long, value_name = "FILE")]
     warped: Option<PathBuf>,
     #[command(flatten)]
-    options: Flags<FlowOptions>,
+    flow: Flags<FlowOptions>,
     #[command(flatten)]
-    reading: Reading,
+    images: ImageFlags,
     #[command(flatten)]
     warping: Flags<WarpOptions>,
 }
 
 impl Flow {
     pub fn run(&self, context: &Context) -> Result<()> {
-        let inputs: Vec<_> = [&self.a, &self.b].into_iter().chain(&self.truth).chain(&self.initial).collect();
+        let engine = &context.engine;
+        let inputs = [&self.a, &self.b].into_iter().chain(&self.truth).chain(&self.initial);
         let outputs = [&self.output, &self.picture, &self.confidence, &self.warped];
-        outputs.into_iter().flatten().try_for_each(|output| check_not_input(output, &inputs))?;
-        let (engine, a, b) = (&context.engine, self.reading.open(&self.a)?, self.reading.open(&self.b)?);
-        let [truth, initial] = [&self.truth, &self.initial].map(|path| path.as_ref().map(Field::open).transpose());
-        let (truth, initial) = (truth?, initial?);
+        check_not_inputs(outputs.into_iter().flatten(), inputs)?;
+        let a = self.images.open(&self.a)?;
+        let b = self.images.open(&self.b)?;
+        let truth = self.truth.as_ref().map(FlowField::open).transpose()?;
+        let initial = self.initial.as_ref().map(FlowField::open).transpose()?;
+
         let flow = self.estimate(engine, &a, &b, initial)?;
-        let (width, height, preset, vectors) = (flow.width(), flow.height(), self.options.0.preset, flow.vectors()?);
-        let lengths = || vectors.iter().map(|&[u, v]| f64::from(u * u + v * v).sqrt());
-        let (mean, longest) = (lengths().sum::<f64>() / vectors.len() as f64, lengths().fold(0.0, f64::max));
-        let mut text = format!(
-            "{preset} flow of {width} × {height}\nmotion          {mean:.3} px on average, {longest:.3} at most"
-        );
-        let mut fields = json!({
-            "preset": preset.to_string(),
-            "width": width,
-            "height": height,
-            "range": flow.range(),
-            "mean_motion": mean,
-            "max_motion": longest,
-        });
+
+        let mut report = Report::new(self.flow.options.preset, &flow)?;
         if let Some(truth) = truth {
-            let error = flow.endpoint_error(&truth)?;
-            text += &format!("\nendpoint error  {error:.3} px");
-            fields["endpoint_error"] = error.into();
+            report.endpoint_error = Some(flow.endpoint_error(&truth)?);
         }
         if let Some(path) = &self.picture {
             draw::flow(&flow, self.max_motion)?.save(path)?;
@@ -90,29 +80,85 @@ impl Flow {
             flow.save(path)?;
         }
         if let Some(path) = &self.confidence {
-            let reversed = self.initial.as_ref().map(|_| vectors.iter().map(|&[u, v]| [-u, -v]).collect());
-            let start = reversed.map(|vectors| Field::new(width, height, vectors)).transpose()?;
-            let mask = flow.consistent(&self.estimate(engine, &b, &a, start)?)?;
-            let share = mask.iter().filter(|&&is_sure| is_sure).count() as f64 / mask.len() as f64;
-            text += &format!("\nconsistent      {:.1}% of the pixels", 100.0 * share);
-            fields["consistent"] = share.into();
-            let pixels: Vec<u8> = mask.into_iter().map(|is_sure| 255 * u8::from(is_sure)).collect();
-            Image::new(width, height, 1, pixels)?.save(path)?;
+            let start = if self.initial.is_some() { Some(negated(&flow)?) } else { None };
+            let consistent = flow.consistent(&self.estimate(engine, &b, &a, start)?)?;
+            let count = consistent.iter().filter(|&&is_consistent| is_consistent).count();
+            report.consistent = Some(count as f64 / consistent.len() as f64);
+            let pixels: Vec<u8> = consistent.iter().map(|&is_consistent| if is_consistent { 255 } else { 0 }).collect();
+            Image::new(flow.width(), flow.height(), 1, pixels)?.save(path)?;
         }
         if let Some(path) = &self.warped {
-            engine.warp_by_flow(&b, vectors, (width, height), &self.warping.0)?.save(path)?;
+            let size = (flow.width(), flow.height());
+            engine.warp_by_flow(&b, flow.vectors()?, size, &self.warping.options)?.save(path)?;
         }
-        context.report(format!("{text}\ndevice          {}", engine.device()), fields)
+        context.report(format!("{report}device          {}", engine.device()), &report)
     }
 
-    fn estimate(&self, engine: &Engine, from: &Image, to: &Image, mut initial: Option<Field>) -> Result<Field> {
+    fn estimate(&self, engine: &Engine, from: &Image, to: &Image, mut initial: Option<FlowField>) -> Result<FlowField> {
         if self.align {
             let matrix = engine.align(from, to, &AlignOptions::default())?.matrix();
-            initial = Some(Field::from_homography(from.width(), from.height(), &matrix)?);
+            initial = Some(FlowField::from_homography(from.width(), from.height(), &matrix)?);
         }
-        Ok(match initial {
-            Some(initial) => engine.flow_from(from, to, &initial, &self.options.0)?,
-            None => engine.flow(from, to, &self.options.0)?,
+        match initial {
+            Some(initial) => Ok(engine.flow_from(from, to, &initial, &self.flow.options)?),
+            None => Ok(engine.flow(from, to, &self.flow.options)?),
+        }
+    }
+}
+
+fn negated(flow: &FlowField) -> tiepoint::Result<FlowField> {
+    let vectors = flow.vectors()?.iter().map(|&[u, v]| [-u, -v]).collect();
+    FlowField::new(flow.width(), flow.height(), vectors)
+}
+
+#[derive(Serialize)]
+struct Report {
+    preset: String,
+    width: usize,
+    height: usize,
+    range: Option<(f64, f64)>,
+    mean_motion: f64,
+    max_motion: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    endpoint_error: Option<f64>,
+    /// The share of the pixels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    consistent: Option<f64>,
+}
+
+impl Report {
+    fn new(preset: Preset, flow: &FlowField) -> Result<Self> {
+        let vectors = flow.vectors()?;
+        let mut total_motion = 0.0;
+        let mut max_motion = 0.0;
+        for &[u, v] in vectors {
+            let motion = f64::from(u * u + v * v).sqrt();
+            total_motion += motion;
+            max_motion = motion.max(max_motion);
+        }
+        Ok(Self {
+            preset: preset.to_string(),
+            width: flow.width(),
+            height: flow.height(),
+            range: flow.range(),
+            mean_motion: total_motion / vectors.len() as f64,
+            max_motion,
+            endpoint_error: None,
+            consistent: None,
         })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} flow of {} × {}", self.preset, self.width, self.height)?;
+        writeln!(f, "motion          {:.3} px on average, {:.3} at most", self.mean_motion, self.max_motion)?;
+        if let Some(error) = self.endpoint_error {
+            writeln!(f, "endpoint error  {error:.3} px")?;
+        }
+        if let Some(share) = self.consistent {
+            writeln!(f, "consistent      {:.1}% of the pixels", 100.0 * share)?;
+        }
+        Ok(())
     }
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use tiepoint::{PointPairs, RobustOptions, TableOptions};
 
-use crate::Context;
+use crate::context::Context;
 use crate::flags::Flags;
-use crate::homography::report_model;
+use crate::models::report_model;
 
 /// Fit a fundamental matrix, with x2' F x1 = 0, to a table of x1 y1 x2 y2
 #[derive(Args)]
@@ -19,13 +19,14 @@ pub struct Fundamental {
     points: PathBuf,
     #[command(flatten)]
     robust: Flags<RobustOptions>,
-    #[command(flatten, next_help_heading = "Reading the table")]
+    #[command(flatten)]
     table: Flags<TableOptions>,
 }
 
 impl Fundamental {
     pub fn run(&self, context: &Context) -> anyhow::Result<()> {
-        let points = PointPairs::open_with(&self.points, &self.table.0)?;
-        report_model(context, "fundamental", &context.engine.find_fundamental(&points, &self.robust.0)?)
+        let points = PointPairs::open_with(&self.points, &self.table.options)?;
+        let model = context.engine.find_fundamental(&points, &self.robust.options)?;
+        report_model(context, "fundamental", &model)
     }
 }

@@ -10,26 +10,34 @@ mod flags;
 mod flow;
 mod fundamental;
 mod homography;
+mod inputs;
 mod matching;
-mod reading;
+mod models;
+mod outputs;
+mod progress;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use context::{Common, Context};
+use crate::context::{Context, SharedFlags};
+
+const DONE: u8 = 0;
+const NO_MODEL: u8 = 1;
+const FAILED: u8 = 2;
 
 /// Finds what corresponds between images, on any GPU or none.
 ///
 /// The exit status is 0 when done, 1 when the data support no model, and 2 for bad input or a failure.
 #[derive(Parser)]
 #[command(name = "tiepoint", bin_name = "tiepoint", version, max_term_width = 110)]
+#[command(mut_args(|flag| flag.global(true)))]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    common: Common,
+    shared: SharedFlags,
 }
 
 #[derive(Subcommand)]
@@ -56,7 +64,7 @@ impl Command {
             Self::Flow(command) => command.run(context),
             Self::Colmap(command) => command.run(context),
             Self::Devices(command) => command.run(context),
-            Self::Completions(command) => command.run(context),
+            Self::Completions(command) => command.run(context, Arguments::command()),
         }
     }
 }
@@ -70,10 +78,20 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
-    let Err(error) = arguments.common.run(|context| arguments.command.run(context)) else { return 0 };
+    match arguments.shared.run(|context| arguments.command.run(context)) {
+        Ok(()) => DONE,
+        Err(error) => report_failure(&error),
+    }
+}
+
+fn report_failure(error: &anyhow::Error) -> u8 {
+    // The reader of the output has all that it wants.
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-        return 0;
+        return DONE;
     }
     eprintln!("tiepoint: {error}");
-    if matches!(error.downcast_ref(), Some(tiepoint::Error::NoModel(_))) { 1 } else { 2 }
+    match error.downcast_ref() {
+        Some(tiepoint::Error::NoModel(_)) => NO_MODEL,
+        _ => FAILED,
+    }
 }

@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
-use tiepoint::{DescriptorKind, Features, Guide, Image, MatchOptions, Normalization, Stereo, draw, is_feature_file};
+use tiepoint::{Engine, Features, Guide, Image, MatchOptions, Stereo, draw, is_feature_file};
 
-use crate::Context;
-use crate::align::check_not_input;
+use crate::context::Context;
 use crate::flags::{DetectorFlags, Flags};
-use crate::reading::Reading;
+use crate::inputs::ImageFlags;
+use crate::outputs::check_not_inputs;
+
+/// A file may claim any size or position, so the black image that stands in for its own is bounded to 256 MiB.
+const LONGEST_BLANK_SIDE: usize = 1 << 14;
 
 /// Match the features of two images or feature files
 #[derive(Args)]
@@ -30,76 +33,89 @@ pub struct Match {
     #[arg(long, value_name = "FILE")]
     picture: Option<PathBuf>,
     #[command(flatten)]
-    tests: Flags<MatchOptions>,
-    #[command(flatten)]
-    reading: Reading,
+    matching: Flags<MatchOptions>,
     /// Rank only the pairs that fit a rectified stereo pair, of which A is the left image
     #[arg(long, help_heading = "Stereo")]
     stereo: bool,
-    #[command(flatten, next_help_heading = "Stereo")]
+    #[command(flatten)]
     bounds: Flags<Stereo>,
     #[command(flatten)]
-    detector: DetectorFlags,
+    features: DetectorFlags,
+    #[command(flatten)]
+    images: ImageFlags,
+}
+
+/// One side of the matching.
+struct Input {
+    features: Features,
+    /// None for a feature file.
+    image: Option<Image<'static>>,
 }
 
 impl Match {
     pub fn run(&self, context: &Context) -> Result<()> {
-        ensure!(self.stereo || self.bounds.0 == Stereo::default(), "bounds on row, disparity and scale need --stereo");
-        self.output.iter().chain(&self.picture).try_for_each(|output| check_not_input(output, &[&self.a, &self.b]))?;
-        let ((a, image_a), (b, image_b)) = (self.load(context, &self.a)?, self.load(context, &self.b)?);
-        let (a, b) = (scaled_like(&a, &b)?, scaled_like(&b, &a)?);
+        let engine = &context.engine;
+        let has_bounds = self.bounds.options != Stereo::default();
+        ensure!(self.stereo || !has_bounds, "bounds on row, disparity and scale need --stereo");
+        check_not_inputs(self.output.iter().chain(&self.picture), [&self.a, &self.b])?;
+        let input_a = self.load(engine, &self.a)?;
+        let input_b = self.load(engine, &self.b)?;
+        let a = input_a.features.comparable_with(&input_b.features)?;
+        let b = input_b.features.comparable_with(&a)?;
+
         let matches = if self.stereo {
-            context.engine.match_guided(&a, &b, &Guide::stereo(self.bounds.0.clone()), &self.tests.0)?
+            engine.match_guided(&a, &b, &Guide::stereo(self.bounds.options.clone()), &self.matching.options)?
         } else {
-            context.engine.match_features(&a, &b, &self.tests.0)?
+            engine.match_features(&a, &b, &self.matching.options)?
         };
-        if let Some(output) = &self.output {
-            matches.save_with_points(output, &a, &b)?;
+
+        if let Some(path) = &self.output {
+            matches.save_with_points(path, &a, &b)?;
         }
-        if let Some(picture) = &self.picture {
-            let (image_a, image_b) = (image_a.map_or_else(|| blank(&a), Ok)?, image_b.map_or_else(|| blank(&b), Ok)?);
-            draw::matches(&image_a, &image_b, &matches.points(&a, &b)?, None)?.save(picture)?;
+        if let Some(path) = &self.picture {
+            let points = matches.points(&a, &b)?;
+            draw::matches(&input_a.backdrop()?, &input_b.backdrop()?, &points, None)?.save(path)?;
         }
-        let text = format!(
-            "{} matches between {} and {} features\ndevice: {}",
-            matches.len(),
-            a.len(),
-            b.len(),
-            context.engine.device()
-        );
-        context
-            .report(text, json!({"matches": matches.len(), "features": [a.len(), b.len()], "pairs": matches.pairs()}))
+        let count = matches.len();
+        context.report(
+            format!("{count} matches between {} and {} features\ndevice: {}", a.len(), b.len(), engine.device()),
+            json!({"matches": count, "features": [a.len(), b.len()], "pairs": matches.pairs()}),
+        )
     }
 
-    fn load(&self, context: &Context, path: &Path) -> Result<(Features, Option<Image<'static>>)> {
+    fn load(&self, engine: &Engine, path: &Path) -> Result<Input> {
         if is_feature_file(path) {
-            return Ok((Features::open(path)?, None));
+            return Ok(Input { features: Features::open(path)?, image: None });
         }
-        let image = self.reading.open(path)?;
-        Ok((context.engine.detect(&image, &self.detector.0)?, Some(image)))
+        let image = self.images.open(path)?;
+        let features = engine.detect(&image, &self.features.detector)?;
+        Ok(Input { features, image: Some(image) })
     }
 }
 
-/// File formats fix their normalisation. Of two that differ, the plain one takes the root and bytes become floats.
-fn scaled_like(features: &Features, other: &Features) -> Result<Features> {
-    let (Some(own), Some(other)) = (features.descriptors(), other.descriptors()) else { return Ok(features.clone()) };
-    let is_histogram = matches!(own.kind(), DescriptorKind::Sift | DescriptorKind::Gloh) && own.kind() == other.kind();
-    let takes_root = own.normalization() == Normalization::Plain && other.normalization() == Normalization::Root;
-    let element = if own.element() == other.element() { own.element() } else { tiepoint::Element::F32 };
-    if !is_histogram || !takes_root && element == own.element() {
-        return Ok(features.clone());
+impl Input {
+    /// The image, or black in its place.
+    fn backdrop(self) -> Result<Image<'static>> {
+        if let Some(image) = self.image {
+            return Ok(image);
+        }
+        let (width, height) = match self.features.image_size() {
+            Some(size) => size,
+            None => extent(&self.features)?,
+        };
+        let width = width.clamp(1, LONGEST_BLANK_SIDE);
+        let height = height.clamp(1, LONGEST_BLANK_SIDE);
+        Ok(Image::new(width, height, 1, vec![0u8; width * height])?)
     }
-    let converted = own.converted(if takes_root { Normalization::Root } else { own.normalization() }, element)?;
-    Ok(Features::new(features.keypoints()?.to_vec(), Some(converted))?)
 }
 
-/// Stands in for the image of a feature file, which may not even state its size.
-fn blank(features: &Features) -> Result<Image<'static>> {
-    const LONGEST: usize = 1 << 14;
-    let corner = features.keypoints()?.iter().fold((1, 1), |(x, y), at| {
-        ((at.x as usize).saturating_add(1).max(x), (at.y as usize).saturating_add(1).max(y))
-    });
-    let (width, height) = features.image_size().unwrap_or(corner);
-    let (width, height) = (width.clamp(1, LONGEST), height.clamp(1, LONGEST));
-    Ok(Image::new(width, height, 1, vec![0u8; width * height])?)
+/// The width and height of the smallest image that holds the keypoints.
+fn extent(features: &Features) -> Result<(usize, usize)> {
+    let mut width = 1;
+    let mut height = 1;
+    for keypoint in features.keypoints()? {
+        width = width.max((keypoint.x as usize).saturating_add(1));
+        height = height.max((keypoint.y as usize).saturating_add(1));
+    }
+    Ok((width, height))
 }

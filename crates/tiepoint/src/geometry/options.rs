@@ -47,10 +47,12 @@ choice! {
 options! {
     /// How a model is fitted to pairs of points.
     pub struct RobustOptions {
+        group "Fitting":
         /// How to deal with wrong pairs.
         method: Estimator = Estimator::Ransac,
         /// The largest error of an inlier, in pixels. None means 3 for forward transfer error, and 1 for the Sampson
         /// distance of a fundamental matrix.
+        #[common = true]
         threshold: Option<f64> = None; (Excluded(0.0), Excluded(f64::INFINITY)),
         /// Sampling ends once a sample of inliers has been drawn with this probability; 1 draws every sample.
         confidence: f64 = 0.999; (Excluded(0.0), Included(1.0)),

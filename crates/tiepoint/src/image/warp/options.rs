@@ -17,6 +17,7 @@ choice! {
 options! {
     /// How an image is resampled.
     pub struct WarpOptions {
+        group "Warping":
         /// How to read between pixels.
         interpolation: Interpolation = Interpolation::Linear,
         /// The value of every channel where the image has no pixel. NaN is for float images.

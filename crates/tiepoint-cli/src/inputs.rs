@@ -1,0 +1,44 @@
+//! Reading images and their masks.
+
+use std::path::Path;
+
+use clap::Args;
+use tiepoint::{Error, Image, Mask, ReadOptions, Result};
+
+use crate::flags::Flags;
+
+// The flags that say how images are read.
+#[derive(Args)]
+pub struct ImageFlags {
+    /// The sample values of black and white [default: from the image's type and content]
+    #[arg(long, num_args = 2, value_names = ["BLACK", "WHITE"], allow_negative_numbers = true)]
+    #[arg(help_heading = "Reading images", hide_short_help = true)]
+    range: Vec<f64>,
+    #[command(flatten)]
+    reading: Flags<ReadOptions>,
+}
+
+impl ImageFlags {
+    pub fn open(&self, path: &Path) -> Result<Image<'static>> {
+        let image = Image::open_with(path, &self.reading.options)?;
+        match self.range[..] {
+            [.., black, white] => image.with_range(black, white),
+            _ => Ok(image),
+        }
+    }
+}
+
+pub fn open_mask(path: Option<&Path>) -> Result<Option<Mask>> {
+    path.map(Mask::open).transpose()
+}
+
+/// `image` with `mask`, if there is one. `path` names the image in an error.
+pub fn masked<'a>(image: Image<'a>, mask: Option<&'a Mask>, path: &Path) -> Result<Image<'a>> {
+    let Some(mask) = mask else { return Ok(image) };
+    if image.width() != mask.width() || image.height() != mask.height() {
+        let image_size = format!("{} × {}", image.width(), image.height());
+        let mask_size = format!("{} × {}", mask.width(), mask.height());
+        return Err(Error::format(path, format!("it is {image_size}, and the mask {mask_size}")));
+    }
+    image.with_mask(mask.as_bytes())
+}

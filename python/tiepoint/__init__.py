@@ -7,11 +7,12 @@ centre of the top-left pixel at (0, 0). Every computing call takes `device`, `th
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import cuda
-from ._align import Alignment, align, warp
+from ._align import Alignment, align
 from ._collection import ColmapSummary, colmap
-from ._devices import DeviceInfo, devices
+from ._detection import describe, detect, detect_many
+from ._devices import DeviceInfo, devices, release_memory
 from ._errors import DeviceError, NoModelError
-from ._features import Features, describe, detect, detect_many
+from ._features import Features
 from ._files import read_features, read_matches, write_features, write_matches
 from ._flow import Flow, flow, flow_derivatives, flow_sequence, read_flow, write_flow
 from ._geometry import Model, find_fundamental, find_homography, read_points
@@ -21,6 +22,7 @@ from ._native import __version__
 from ._pictures import Picture
 from ._profile import Timings, profile
 from ._pyramid import HessianMaps, Pyramid, hessian_maps
+from ._warp import warp
 
 __all__ = [
     "Alignment",
@@ -59,6 +61,7 @@ __all__ = [
     "read_image",
     "read_matches",
     "read_points",
+    "release_memory",
     "warp",
     "write_features",
     "write_flow",

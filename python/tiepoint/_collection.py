@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _native, _options
+from ._detection import Method
 from ._images import PathLike
+from ._keywords import Unpack, engine_keywords, takes, without_engine_keywords
 from ._pictures import Picture
 
-Pairing: TypeAlias = Literal["auto", "exhaustive", "sequential", "gps", "retrieval", "list"]
 OnProgress: TypeAlias = Callable[[str, int, int], object]
 
 
@@ -54,18 +55,19 @@ class ColmapSummary:
         return f"ColmapSummary({self.images} images, {len(self.skipped)} skipped, {pairs})"
 
 
+@takes("colmap", "colmap sift", "colmap surf", "engine")
 def colmap(
     folder: PathLike,
     database: PathLike,
     *,
-    pairing: Pairing = "auto",
+    pairing: _options.Pairing = "auto",
     masks: PathLike | None = None,
     pair_list: PathLike | None = None,
     camera_params: Sequence[float] | None = None,
-    method: Literal["sift", "gloh", "surf"] = "sift",
+    method: Method = "sift",
     progress: OnProgress | None = None,
     device: str | Sequence[str] = "auto",
-    **options: object,
+    **options: Unpack[_options.Colmap],
 ) -> ColmapSummary:
     """Extracts, matches and verifies the photos in and below `folder` into a database for COLMAP's mapper.
 
@@ -76,20 +78,21 @@ def colmap(
         masks: A folder with a.jpg.png or a.png for each photo a.jpg. Black excludes.
         pair_list: A text file with the two names of a pair in each line.
         camera_params: A known camera for all photos, in COLMAP's order for `camera_model`.
+        method: The kind of feature: "sift", "gloh" or "surf".
         progress: Called after each write with the stage, how much of it is done, and its total.
         device: One device, or several to share the work, as a list or as "cuda:0,cuda:1".
-        options: `neighbours`, `gps_radius`, `cameras`, `camera_model`, `max_image_side`, `min_inliers`, `guided`,
-            and those of `detect`, `match` and `find_fundamental`.
 
     Raises:
         OSError: The database was made with other settings, another run is writing to it, or the disk is full.
     """
     devices = [str(each) for each in device] if isinstance(device, list | tuple) else str(device).split(",")
-    job = folder, database, masks, pair_list, camera_params, method
-    limits = take_limits(options)
-    return ColmapSummary(**_native.colmap(job, devices, limits, progress, {"pairing": pairing, **options}))
-
-
-def take_limits(options: dict[str, object]) -> dict[str, object]:
-    """Removes and returns the options that belong to a device."""
-    return {name: options.pop(name) for name in ("threads", "memory_budget", "simd") if name in options}
+    job: _native.ColmapJob = {
+        "folder": folder,
+        "database": database,
+        "masks": masks,
+        "pair_list": pair_list,
+        "camera_params": camera_params,
+        "method": method,
+        "keywords": {"pairing": pairing, **without_engine_keywords(options)},
+    }
+    return ColmapSummary(**_native.colmap(job, devices, engine_keywords(options), progress))

@@ -26,4 +26,12 @@ class DeviceInfo:
 
 def devices() -> list[DeviceInfo]:
     """The usable devices: CUDA, then wgpu, then the CPU."""
-    return [DeviceInfo(*row) for row in _native.devices()]
+    return [DeviceInfo(**fields) for fields in _native.devices()]
+
+
+def release_memory() -> int:
+    """Frees the GPU memory that is kept for later calls, and returns how many bytes that was.
+
+    Results that are on a GPU stay valid. The next call allocates again, and so takes longer.
+    """
+    return _native.release_memory()

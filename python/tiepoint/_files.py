@@ -29,7 +29,7 @@ def write_features(path: PathLike, features: Features, *, format: str | None = N
     """
     if not isinstance(features, Features):
         raise TypeError(f"expected Features, got {type(features).__name__}")
-    _native.write_features(path, features._native, format)
+    features.save(path, format=format)
 
 
 def read_matches(path: PathLike) -> Matches:
@@ -41,5 +41,4 @@ def write_matches(path: PathLike, matches: Matches) -> None:
     """Writes a .npz or .csv file, whole or not at all. Matches that know their features include the positions."""
     if not isinstance(matches, Matches):
         raise TypeError(f"expected Matches, got {type(matches).__name__}")
-    sides = matches._features
-    _native.write_matches(path, matches._native, None if sides is None else (sides[0]._native, sides[1]._native))
+    matches.save(path)

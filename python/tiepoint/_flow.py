@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native, _tensors
+from . import _native, _options, _tensors
+from ._geometry import MATRIX_SHAPES, as_homography
 from ._images import ImageLike, PathLike, Range, prepare
+from ._keywords import Unpack, takes
 from ._pictures import Picture
-
-Preset: TypeAlias = Literal["classic", "fast", "accurate"]
 
 
 class Flow(np.ndarray[Any, np.dtype[np.float32]]):
@@ -29,10 +29,10 @@ class Flow(np.ndarray[Any, np.dtype[np.float32]]):
         return _checked(vectors).view(cls)
 
     @classmethod
-    def _wrap(cls, native: _native.Flow) -> Flow:
-        range, field = native.range(), native.take_array().view(cls)
-        field.range = range
-        return field
+    def _wrap(cls, fields: _native.FlowFields) -> Flow:
+        flow = fields["vectors"].view(cls)
+        flow.range = fields["range"]
+        return flow
 
     def draw(self, *, max_motion: float | None = None) -> Picture:
         """The Middlebury colours: rightward motion is red, rest is white, and unknown motion is black.
@@ -67,7 +67,8 @@ class Flow(np.ndarray[Any, np.dtype[np.float32]]):
         return self.__reduce__()
 
     def __setstate__(self, state: Any) -> None:
-        self.range = state[1]["range"]
+        _, attributes = state
+        self.range = attributes["range"]
 
     def __repr__(self) -> str:
         if self.ndim != 3 or self.shape[2] != 2:
@@ -89,15 +90,16 @@ def _to_native(vectors: ArrayLike) -> _native.Flow:
     return _native.Flow(_checked(vectors))
 
 
+@takes("flow", "engine")
 def flow(
     image_a: ImageLike,
     image_b: ImageLike,
     *,
-    preset: Preset = "fast",
+    preset: _options.Preset = "fast",
     initial: ArrayLike | None = None,
     range: Range | None = None,
     device: str = "auto",
-    **options: Any,
+    **options: Unpack[_options.Flow],
 ) -> Flow:
     """The motion of each pixel from `image_a` to `image_b`, which must have the same size.
 
@@ -105,32 +107,35 @@ def flow(
         preset: "fast", for video rates; "accurate"; or "classic", the Horn-Schunck of NVIDIA's HSOpticalFlow.
         initial: Where to start: an H × W × 2 flow, or a 3 × 3 homography, `Model` or `Alignment` from a to b.
         range: The sample values of black and white in both frames; by default those that the first suggests.
-        options: `alpha`, `levels`, `warps` and `iterations`, in place of the preset's values.
 
     Raises:
         MemoryError: The flow cannot fit the device or `memory_budget`. The message says what it needs.
     """
-    if initial is None and (home := _tensors.home_of(image_a, device)) and _tensors.home_of(image_b, home):
-        borrowed = _tensors.borrow(image_a, range), _tensors.borrow(image_b, range)
-        return Flow._wrap(_native.flow_cuda(borrowed, home, {"preset": preset, **options}))
-    frames = prepare(image_a, range), prepare(image_b, range)
-    start = None if initial is None else _initial_flow(np.asarray(initial), *frames[0][0].shape[:2])
-    return Flow._wrap(_native.flow(frames, start, str(device), {"preset": preset, **options}))
+    keywords = {"preset": preset, **options}
+    # An initial flow is applied on the host.
+    home = _tensors.shared_home(image_a, image_b, device) if initial is None else None
+    convert = _tensors.borrow if home else prepare
+    first = convert(image_a, range)
+    second = convert(image_b, range)
+    start = None if initial is None else _initial_flow(np.asarray(initial), cast("_native.HostImage", first))
+    return Flow._wrap(_native.flow(first, second, start, home or str(device), keywords))
 
 
-def _initial_flow(initial: NDArray[Any], height: int, width: int) -> _native.Flow:
-    if initial.shape in ((3, 3), (2, 3)):
-        return _native.Flow.from_homography(width, height, np.vstack([initial, (0, 0, 1)])[:3].tolist())
+def _initial_flow(initial: NDArray[Any], first: _native.HostImage) -> _native.Flow:
+    if initial.shape in MATRIX_SHAPES:
+        height, width = first["pixels"].shape[:2]
+        return _native.Flow.from_homography(width, height, as_homography(initial))
     return _to_native(initial)
 
 
+@takes("flow", "engine")
 def flow_sequence(
     frames: Iterable[ImageLike],
     *,
-    preset: Preset = "fast",
+    preset: _options.Preset = "fast",
     range: Range | None = None,
     device: str = "auto",
-    **options: Any,
+    **options: Unpack[_options.Flow],
 ) -> Iterator[Flow]:
     """`flow` from each frame to the next, with each frame uploaded once and its pyramid built once.
 
@@ -146,20 +151,26 @@ def flow_sequence(
             yield Flow._wrap(sequence.next(prepare(frame, range)))
 
 
+@takes("engine")
 def flow_derivatives(
-    image_a: ImageLike, image_b: ImageLike, *, range: Range | None = None, device: str = "auto", **options: Any
+    image_a: ImageLike,
+    image_b: ImageLike,
+    *,
+    range: Range | None = None,
+    device: str = "auto",
+    **options: Unpack[_options.Engine],
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
     """Ix, Iy and It of a pair, H × W each, where white is 1.
 
     Ix and Iy are the means over both frames of the stencil (1, −8, 0, 8, −1) / 12, and It is b − a.
     """
-    ix, iy, it = _native.flow_derivatives((prepare(image_a, range), prepare(image_b, range)), str(device), options)
-    return ix, iy, it
+    derivatives = _native.flow_derivatives(prepare(image_a, range), prepare(image_b, range), str(device), options)
+    return derivatives["ix"], derivatives["iy"], derivatives["it"]
 
 
 def read_flow(path: PathLike) -> Flow:
     """Reads a Middlebury .flo, KITTI PNG or .npy file. Unknown vectors become NaN."""
-    return Flow._wrap(_native.Flow.open(path))
+    return Flow._wrap(_native.read_flow(path))
 
 
 def write_flow(path: PathLike, flow: ArrayLike) -> None:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _native, _options
 from ._images import ImageLike, PathLike
+from ._keywords import Unpack, takes
 from ._pictures import Picture, draw_matches
 
-Estimator: TypeAlias = Literal["ransac", "lmeds", "least-squares"]
-Transform: TypeAlias = Literal["translation", "rigid", "similarity", "affine", "homography"]
 Points: TypeAlias = NDArray[np.float64]
+
+MATRIX_SHAPES = ((3, 3), (2, 3))
+"""Those of a homography and of an affine transform."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,25 +55,27 @@ class Model:
         return f"Model({self.model}, {support}, residual {self.residual:.3f} px)"
 
 
+@takes("robust", "engine")
 def find_homography(
     a: ArrayLike,
     b: ArrayLike,
     *,
-    method: Estimator = "ransac",
+    method: _options.Estimator = "ransac",
     threshold: float = 3.0,
     seed: int = 0,
-    model: Transform = "homography",
+    model: _options.Transform = "homography",
     quality: ArrayLike | None = None,
     device: str = "auto",
-    **options: object,
+    **options: Unpack[_options.Fit],
 ) -> Model:
     """The homography, or a simpler transform, that maps the N × 2 points `a` to `b`.
 
     Args:
         method: "ransac"; "lmeds", which finds its own threshold; or "least-squares", which trusts every pair.
         threshold: The largest distance of an inlier from where the model puts it, in the units of `b`.
+        seed: Chooses the samples. The same seed gives the same result.
+        model: "translation", "rigid", "similarity", "affine" or "homography".
         quality: One number for each pair, higher for those to try first.
-        options: `confidence` (0.999), `max_iterations` (40000), `refuse` (True) and `hypotheses` ("auto").
 
     Raises:
         NoModelError: There are too few pairs, the support could be chance, or the points do not determine the model.
@@ -79,16 +83,17 @@ def find_homography(
     return _find(a, b, quality, model, device, {"method": method, "threshold": threshold, "seed": seed, **options})
 
 
+@takes("robust", "engine")
 def find_fundamental(
     a: ArrayLike,
     b: ArrayLike,
     *,
-    method: Estimator = "ransac",
+    method: _options.Estimator = "ransac",
     threshold: float = 1.0,
     seed: int = 0,
     quality: ArrayLike | None = None,
     device: str = "auto",
-    **options: object,
+    **options: Unpack[_options.Fit],
 ) -> Model:
     """The fundamental matrix of the N × 2 points `a` and `b`, with `threshold` on the Sampson distance.
 
@@ -101,10 +106,17 @@ def find_fundamental(
 
 
 def read_points(
-    path: PathLike, *, decimal: Literal["auto", "point", "comma"] = "auto", first_column: int | None = None
+    path: PathLike, *, decimal: _options.Decimal = "auto", first_column: int | None = None
 ) -> tuple[Points, Points]:
     """Reads a text table of x1 y1 x2 y2 as two N × 2 arrays. The options settle a table that is ambiguous."""
-    return _native.read_points(path, {"decimal": decimal, "first_column": first_column})
+    points = _native.read_points(path, {"decimal": decimal, "first_column": first_column})
+    return points["first"], points["second"]
+
+
+def as_homography(matrix: NDArray[Any]) -> list[list[float]]:
+    """The three rows of a matrix of one of `MATRIX_SHAPES`."""
+    rows: list[list[float]] = matrix.tolist()
+    return rows if len(rows) == 3 else [*rows, [0.0, 0.0, 1.0]]
 
 
 def _as_points(points: ArrayLike, name: str) -> Points:
@@ -118,11 +130,18 @@ def _as_points(points: ArrayLike, name: str) -> Points:
 
 
 def _find(
-    a: ArrayLike, b: ArrayLike, quality: ArrayLike | None, model: str | None, device: str, options: dict[str, object]
+    a: ArrayLike,
+    b: ArrayLike,
+    quality: ArrayLike | None,
+    transform: str | None,
+    device: str,
+    keywords: dict[str, object],
 ) -> Model:
-    first, second = _as_points(a, "a"), _as_points(b, "b")
+    """`transform` is None for a fundamental matrix."""
+    first = _as_points(a, "a")
+    second = _as_points(b, "b")
     ranks = None if quality is None else np.array(quality, np.float32).ravel()
-    fitted = _native.find_model((first, second), ranks, model, str(device), options)
-    inliers = fitted[1]
-    points = first.compress(inliers, 0), second.compress(inliers, 0)
-    return Model(model or "fundamental", np.array(fitted[0]), *fitted[1:], *points)
+    fitted = _native.find_model(first, second, ranks, transform, str(device), keywords)
+    points_a = first.compress(fitted["inliers"], axis=0)
+    points_b = second.compress(fitted["inliers"], axis=0)
+    return Model(transform or "fundamental", points_a=points_a, points_b=points_b, **fitted)

@@ -13,10 +13,14 @@ from . import _native
 PathLike: TypeAlias = str | os.PathLike[str]
 ImageLike: TypeAlias = ArrayLike | PathLike
 Range: TypeAlias = tuple[float, float]
-Prepared: TypeAlias = tuple[NDArray[Any], Range | None, NDArray[np.uint8] | None]
 
 # By kind and size in bytes, the native type that holds each value. Wider integers and floats become float64.
 _SAMPLE_TYPES = {"u1": "u1", "u2": "u2", "i1": "i2", "i2": "i2", "f2": "f4", "f4": "f4"}
+# NumPy's kinds of boolean, unsigned, signed and floating-point numbers.
+_REAL_KINDS = "buif"
+# The array of a Pillow image in these modes holds no intensities.
+_PILLOW_MODES_TO_CONVERT = ("P", "PA", "CMYK", "YCbCr", "HSV", "LAB")
+_MOST_CHANNELS = 4
 
 
 def read_image(path: PathLike, *, page: int = 0, max_pixels: int = 1 << 30, stored_grid: bool = False) -> NDArray[Any]:
@@ -50,51 +54,73 @@ def as_array(image: ImageLike) -> NDArray[Any]:
         image = image.detach().cpu()
     elif hasattr(image, "get") and hasattr(image, "__dlpack__"):
         image = image.get()
-    # The array of a Pillow image in these modes holds no intensities.
-    if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV", "LAB") and hasattr(image, "convert"):
+    if getattr(image, "mode", None) in _PILLOW_MODES_TO_CONVERT and hasattr(image, "convert"):
         image = image.convert("RGBA")
     return np.asarray(image)
 
 
-def prepare(image: ImageLike, range: Range | None = None, mask: ImageLike | None = None) -> Prepared:
+def prepare(image: ImageLike, range: Range | None = None, mask: ImageLike | None = None) -> _native.HostImage:
     """An image in the one form that the native module takes. Pixels already in that form are not copied."""
     pixels = as_array(image)
-    if pixels.dtype.kind not in "buif":
+    if pixels.dtype.kind not in _REAL_KINDS:
         given = f"an array of {pixels.dtype}" if isinstance(image, np.ndarray) else type(image).__name__
         raise TypeError(f"an image must be a path or an array of real numbers, got {given}")
     if not isinstance(image, str | os.PathLike):
         check_shape(pixels.shape)
+
     if pixels.dtype.kind == "b":
-        pixels, range = (pixels * np.uint8(255), None) if range is None else (pixels.astype(np.uint8), range)
-    pixels = np.require(pixels, _SAMPLE_TYPES.get(pixels.dtype.str[1:], "f8"), ("C", "A"))
+        # True is white, unless the caller's range says what 0 and 1 are.
+        pixels = pixels * np.uint8(255 if range is None else 1)
+    pixels = _with_native_type(pixels)
     if isinstance(image, np.ma.MaskedArray) and image.mask.any():
-        range = range or ((0, 255) if pixels.dtype == np.uint8 else None)
+        # Missing pixels become NaN. Bytes keep their range as floats.
+        if range is None and pixels.dtype == np.uint8:
+            range = (0, 255)
         pixels = np.where(image.mask, np.nan, pixels.astype(np.result_type(pixels, np.float32)))
-    if range is not None:
-        if np.shape(range) != (2,):
-            raise ValueError(f"range must be (black, white), got {range!r}")
-        range = float(range[0]), float(range[1])
-    return np.atleast_3d(pixels), range, None if mask is None else _prepare_mask(mask, pixels.shape[:2])
+    return {
+        "pixels": np.atleast_3d(pixels),
+        "range": checked_range(range),
+        "mask": None if mask is None else _prepare_mask(mask, pixels.shape[:2]),
+    }
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
     """Refuses a shape that is not plainly H × W or H × W × C."""
-    if len(shape) == 3 and shape[0] in (1, 3, 4) and shape[2] > 4:
+    has_channels = len(shape) == 3
+    if has_channels and shape[0] in (1, 3, 4) and shape[2] > _MOST_CHANNELS:
         raise ValueError(f"the shape {shape} looks channels-first; pass np.moveaxis(image, 0, -1), which is H × W × C")
-    if len(shape) not in (2, 3) or (len(shape) == 3 and not 1 <= shape[2] <= 4):
+    if len(shape) != 2 and not (has_channels and 1 <= shape[2] <= _MOST_CHANNELS):
         raise ValueError(f"an image must be H × W, or H × W × C with 1 to 4 channels, got the shape {shape}")
     if 0 in shape:
         raise ValueError(f"the image is empty: its shape is {shape}")
 
 
-def _prepare_mask(mask: ImageLike, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+def checked_range(range: Range | None) -> Range | None:
+    if range is None:
+        return None
+    if np.shape(range) != (2,):
+        raise ValueError(f"range must be (black, white), got {range!r}")
+    black, white = range
+    return float(black), float(white)
+
+
+def _with_native_type(pixels: NDArray[Any]) -> NDArray[Any]:
+    """C-contiguous and aligned, in the machine's byte order."""
+    kind_and_size = pixels.dtype.str[1:]
+    return np.require(pixels, _SAMPLE_TYPES.get(kind_and_size, "f8"), ("C", "A"))
+
+
+def _prepare_mask(mask: ImageLike, shape: tuple[int, ...]) -> NDArray[Any]:
+    """The mask as an image, of which the library decides what is allowed."""
     values = as_array(mask)
-    if values.dtype.kind not in "buif":
+    if values.dtype.kind not in _REAL_KINDS:
         raise TypeError(f"a mask must be a path or an array of booleans or numbers, got {values.dtype}")
     if values.ndim not in (2, 3) or values.shape[:2] != shape:
         raise ValueError(f"the mask has the shape {values.shape}, and the image {shape}")
-    allowed = np.nan_to_num(values) != 0 if values.dtype.kind == "f" else values != 0
-    if allowed.ndim == 3:
-        has_alpha = allowed.shape[2] in (2, 4)
-        allowed = allowed[..., :-1].any(axis=2) & allowed[..., -1] if has_alpha else allowed.any(axis=2)
-    return np.ascontiguousarray(allowed).view(np.uint8)
+    if values.ndim == 3 and not 1 <= values.shape[2] <= _MOST_CHANNELS:
+        # No image has such channels, so none of them is alpha.
+        values = np.nan_to_num(values).any(axis=2)
+    if values.dtype.kind != "f" and values.dtype != np.uint8:
+        # Only zero or not matters, which a byte holds.
+        values = values.astype(bool, copy=False).view(np.uint8)
+    return np.atleast_3d(_with_native_type(values))

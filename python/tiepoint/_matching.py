@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _native, _options
 from ._features import Features, descriptor_table
 from ._images import ImageLike, PathLike
+from ._keywords import Unpack, takes
 from ._pictures import Picture, draw_matches
 
 
@@ -28,18 +29,25 @@ class Matches:
         rows = np.asarray(pairs)
         if rows.size and (rows.shape[1:] != (2,) or not np.array_equal(rows, rows.astype(np.uint32))):
             raise ValueError("pairs must be M × 2 row numbers")
-        distance, ratio = (np.full(rows.size // 2, column, np.float32) for column in (distance, ratio))
-        self._take(_native.Matches(np.ascontiguousarray(rows.reshape(-1, 2), np.uint32), distance, ratio))
+        rows = np.ascontiguousarray(rows.reshape(-1, 2), np.uint32)
+        distances = np.full(len(rows), distance, np.float32)
+        ratios = np.full(len(rows), ratio, np.float32)
+        self._hold(_native.Matches(rows, distances, ratios), None)
 
-    def _take(self, native: _native.Matches, features: tuple[Features, Features] | None = None) -> Matches:
-        self._native, self._features = native, features
-        self.pairs, self.distance, self.ratio = native.arrays()
-        self.pairs.flags.writeable = self.distance.flags.writeable = self.ratio.flags.writeable = False
-        return self
+    def _hold(self, native: _native.Matches, features: tuple[Features, Features] | None) -> None:
+        self._native = native
+        self._features = features
+        self.pairs = native.pairs()
+        self.distance = native.distances()
+        self.ratio = native.ratios()
+        for array in (self.pairs, self.distance, self.ratio):
+            array.setflags(write=False)
 
     @classmethod
     def _wrap(cls, native: _native.Matches, features: tuple[Features, Features] | None = None) -> Matches:
-        return cls.__new__(cls)._take(native, features)
+        matches = cls.__new__(cls)
+        matches._hold(native, features)
+        return matches
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -82,15 +90,18 @@ class Matches:
 
     def save(self, path: PathLike) -> None:
         """Writes a .npz or .csv file; see `write_matches`."""
-        from ._files import write_matches
-
-        write_matches(path, self)
+        if self._features is None:
+            self._native.save(path)
+        else:
+            a, b = self._features
+            self._native.save_with_points(path, a._native, b._native)
 
 
 def _side(features: Features | ArrayLike) -> _native.Features | NDArray[Any]:
     return features._native if isinstance(features, Features) else descriptor_table(features)
 
 
+@takes("match", "stereo", "engine")
 def match(
     a: Features | ArrayLike,
     b: Features | ArrayLike,
@@ -103,7 +114,7 @@ def match(
     threshold: float = 3.0,
     stereo: bool = False,
     device: str = "auto",
-    **options: Any,
+    **options: Unpack[_options.Match],
 ) -> Matches:
     """Matches each descriptor of `a` to its exact nearest in `b`. A tie takes the lower row; zeros match nothing.
 
@@ -113,30 +124,39 @@ def match(
         mutual: Each of the two must be the other's nearest.
         max_distance: The largest distance of a match, in the units of the descriptors.
         homography, fundamental: Rank only the pairs of keypoints that fit this 3 × 3 matrix within `threshold` pixels.
-        stereo: Rank only the pairs that fit a rectified stereo pair whose left image is `a`, within the options
-            `max_row_difference`, `min_disparity`, `max_disparity` and `min_scale_ratio`.
+        stereo: Rank only the pairs that fit a rectified stereo pair whose left image is `a`.
     """
-    options.update(ratio=ratio, mutual=mutual, max_distance=max_distance)
+    keywords = {**options, "ratio": ratio, "mutual": mutual, "max_distance": max_distance}
     guides = (homography is not None) + (fundamental is not None) + bool(stereo)
     if guides > 1:
         raise ValueError("give only one of homography, fundamental and stereo")
     if not (isinstance(a, Features) and isinstance(b, Features)):
         if guides:
             raise TypeError("guided matching needs Features, for their positions")
-        return Matches._wrap(_native.match_descriptors(_side(a), _side(b), str(device), options))
-    if not guides:
-        return match_many([(a, b)], device=device, **options)[0]
-    geometry = None
-    if not stereo:
-        matrix = np.asarray(fundamental if homography is None else homography, float)
-        if matrix.shape != (3, 3):
-            raise ValueError(f"the guiding matrix must be 3 × 3, got the shape {matrix.shape}")
-        geometry = homography is not None, matrix.tolist(), threshold
-    return Matches._wrap(_native.match_guided(a._native, b._native, geometry, str(device), options), (a, b))
+        return Matches._wrap(_native.match_descriptors(_side(a), _side(b), str(device), keywords))
+    if guides:
+        guiding = None if stereo else _guiding_matrix(homography, fundamental, threshold)
+        found = _native.match_guided(a._native, b._native, guiding, str(device), keywords)
+    else:
+        (found,) = _native.match_many([(a._native, b._native)], str(device), keywords)
+    return Matches._wrap(found, (a, b))
 
 
-def match_many(pairs: Iterable[tuple[Features, Features]], *, device: str = "auto", **options: Any) -> list[Matches]:
-    """`match` for each pair, with its `ratio`, `mutual` and `max_distance`. A GPU takes many pairs in one launch."""
+def _guiding_matrix(
+    homography: ArrayLike | None, fundamental: ArrayLike | None, threshold: float
+) -> _native.GuidingMatrix:
+    is_homography = homography is not None
+    matrix = np.asarray(homography if is_homography else fundamental, float)
+    if matrix.shape != (3, 3):
+        raise ValueError(f"the guiding matrix must be 3 × 3, got the shape {matrix.shape}")
+    return {"matrix": matrix.tolist(), "is_homography": is_homography, "threshold": threshold}
+
+
+@takes("match", "engine")
+def match_many(
+    pairs: Iterable[tuple[Features, Features]], *, device: str = "auto", **options: Unpack[_options.MatchMany]
+) -> list[Matches]:
+    """`match` for each pair. A GPU takes many pairs in one launch."""
     listed = [(a, b) for a, b in pairs]
     if not all(isinstance(side, Features) for pair in listed for side in pair):
         raise TypeError("match_many takes pairs of Features")
@@ -144,12 +164,14 @@ def match_many(pairs: Iterable[tuple[Features, Features]], *, device: str = "aut
     return [Matches._wrap(native, pair) for native, pair in zip(found, listed, strict=True)]
 
 
+@takes("engine")
 def nearest_two(
-    a: Features | ArrayLike, b: Features | ArrayLike, *, device: str = "auto", **options: Any
+    a: Features | ArrayLike, b: Features | ArrayLike, *, device: str = "auto", **options: Unpack[_options.Engine]
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """The two nearest in `b` of each descriptor of `a`, with no test applied.
 
     Returns:
         Rows and distances, N × 2 each, the nearer first; −1 and infinity where there is no such neighbour.
     """
-    return _native.nearest_two(_side(a), _side(b), str(device), options)
+    nearest = _native.nearest_two(_side(a), _side(b), str(device), options)
+    return nearest["rows"], nearest["distances"]

@@ -1,14 +1,14 @@
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, final
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._images import PathLike, Prepared, Range
-
 __all__ = [
     "Coordinator",
     "CudaMemory",
+    "FeatureStream",
     "Features",
     "Flow",
     "FlowSequence",
@@ -19,186 +19,341 @@ __all__ = [
     "colmap",
     "describe",
     "detect",
-    "detect_cuda",
     "devices",
     "draw_keypoints",
     "draw_matches",
     "encode_png",
     "find_model",
     "flow",
-    "flow_cuda",
     "flow_derivatives",
     "hessian_maps",
-    "match_cuda",
     "match_descriptors",
     "match_guided",
     "match_many",
     "nearest_two",
+    "option_tables",
     "read_features",
+    "read_flow",
     "read_image",
     "read_matches",
     "read_points",
+    "release_memory",
     "run_colmap_task",
     "run_command",
-    "share_features",
-    "share_flow",
+    "shared_features",
+    "shared_flow",
+    "shared_matches",
     "start_profile",
     "stop_profile",
     "warp_by_flow",
     "warp_by_matrix",
     "write_features",
     "write_image",
-    "write_matches",
 ]
 
 __version__: str
 
-def run_command(arguments: list[str]) -> int: ...
-def devices() -> list[tuple[str, str, int | None, bool]]: ...
+_Path: TypeAlias = str | PathLike[str]
+_Range: TypeAlias = tuple[float, float]
+_Keywords: TypeAlias = Mapping[str, object]
+_Matrix: TypeAlias = list[list[float]]
+_Floats: TypeAlias = NDArray[np.float32]
+_Doubles: TypeAlias = NDArray[np.float64]
+_Picture: TypeAlias = NDArray[np.uint8]
+_OnProgress: TypeAlias = Callable[[str, int, int], object]
 
-_Options = dict[str, Any]
-_Floats = NDArray[np.float32]
+def run_command(arguments: list[str]) -> int: ...
+
+# Devices, options and timings.
+
+@type_check_only
+class DeviceFields(TypedDict):
+    device: str
+    name: str
+    memory: int | None
+    software: bool
+
+@type_check_only
+class OptionRow(TypedDict):
+    name: str
+    help: str
+    annotation: str
+    default: str
+    range: str | None
+    group: str
+    is_common: bool
+
+@type_check_only
+class CallTimings(TypedDict):
+    host: float
+    device: float
+    stages: dict[str, float]
+    counts: dict[str, int]
+
+def devices() -> list[DeviceFields]: ...
+def release_memory() -> int: ...
+def option_tables() -> dict[str, list[OptionRow]]: ...
+def start_profile(stages: bool) -> bool: ...
+def stop_profile() -> list[CallTimings]: ...
+
+# Images.
+
+@type_check_only
+class HostImage(TypedDict):
+    pixels: NDArray[Any]
+    range: _Range | None
+    mask: NDArray[Any] | None
+
+@type_check_only
+class CudaArgument(TypedDict):
+    capsule: object
+    range: _Range | None
+
+_AnyImage: TypeAlias = HostImage | CudaArgument
+
+def read_image(path: _Path, keywords: _Keywords) -> NDArray[Any]: ...
+def write_image(path: _Path, image: HostImage) -> None: ...
+def encode_png(image: HostImage) -> bytes: ...
+def warp_by_matrix(
+    image: HostImage, matrix: _Matrix, width: int, height: int, device: str, keywords: _Keywords
+) -> NDArray[Any]: ...
+def warp_by_flow(image: HostImage, flow: _Floats, device: str, keywords: _Keywords) -> NDArray[Any]: ...
+
+# Features.
+
+@type_check_only
+class GivenDescriptors(TypedDict):
+    values: NDArray[Any]
+    kind: str
+    normalization: str
+
+@type_check_only
+class DescriptorLabels(TypedDict):
+    kind: str
+    normalization: str
+    dimension: int
+    element: str
+
+@type_check_only
+class HessianFields(TypedDict):
+    dxx: _Floats
+    dyy: _Floats
+    dxy: _Floats
+    response: _Floats
+    step: int
 
 @final
 class Features:
     def __new__(
         cls,
-        table: _Floats,
-        descriptors: tuple[NDArray[Any], str, str] | None,
+        keypoints: _Floats,
+        descriptors: GivenDescriptors | None,
         covariances: _Floats | None,
         image_size: tuple[int, int] | None,
-        range: Range | None,
+        range: _Range | None,
     ) -> Features: ...
     def __len__(self) -> int: ...
-    def table(self) -> _Floats: ...
+    def keypoints(self) -> _Floats: ...
     def descriptors(self) -> NDArray[Any] | None: ...
     def covariances(self) -> _Floats | None: ...
-    def labels(self) -> tuple[str, str, int, str] | None: ...
+    def labels(self) -> DescriptorLabels | None: ...
     def image_size(self) -> tuple[int, int] | None: ...
-    def range(self) -> Range | None: ...
+    def range(self) -> _Range | None: ...
     def select(self, rows: list[int]) -> Features: ...
+    def with_root_floats(self) -> Features: ...
+
+@final
+class FeatureStream:
+    def __new__(
+        cls, images: Iterable[Any], prepare: Callable[[Any], HostImage], method: str, device: str, keywords: _Keywords
+    ) -> FeatureStream: ...
+    def __iter__(self) -> FeatureStream: ...
+    def __next__(self) -> Features: ...
+    def close(self) -> None: ...
 
 @final
 class Pyramid:
-    def __new__(cls, image: Prepared, method: str, device: str, options: _Options) -> Pyramid: ...
-    def describe(self, table: _Floats, has_angles: bool) -> Features: ...
+    def __new__(cls, image: HostImage, method: str, device: str, keywords: _Keywords) -> Pyramid: ...
+    def describe(self, keypoints: _Floats, has_angles: bool) -> Features: ...
     def describe_rectangles(self, rectangles: _Floats) -> Features: ...
-    def octaves(self) -> tuple[int, int]: ...
+    def octaves(self) -> range: ...
     def levels(self, layer: str) -> int: ...
     def layer(self, layer: str, octave: int, level: int) -> _Floats: ...
-    def draw(self, layer: str, features: Features | None) -> NDArray[np.uint8]: ...
+    def draw(self, layer: str, features: Features | None) -> _Picture: ...
+
+def detect(image: _AnyImage, method: str, device: str, keywords: _Keywords) -> Features: ...
+def describe(
+    image: HostImage, keypoints: _Floats, has_angles: bool, method: str, device: str, keywords: _Keywords
+) -> Features: ...
+def hessian_maps(image: HostImage, octave: int, interval: int, device: str, keywords: _Keywords) -> HessianFields: ...
+def read_features(path: _Path, format: str | None) -> Features: ...
+def write_features(path: _Path, features: Features, format: str | None) -> None: ...
+def draw_keypoints(image: HostImage, features: Features) -> _Picture: ...
+
+# Matching.
+
+@type_check_only
+class GuidingMatrix(TypedDict):
+    matrix: _Matrix
+    is_homography: bool
+    threshold: float
+
+@type_check_only
+class NearestTwo(TypedDict):
+    rows: NDArray[np.int64]
+    distances: _Floats
 
 @final
 class Matches:
     def __new__(cls, pairs: NDArray[np.uint32], distances: _Floats, ratios: _Floats) -> Matches: ...
-    def arrays(self) -> tuple[NDArray[np.int64], _Floats, _Floats]: ...
+    def pairs(self) -> NDArray[np.int64]: ...
+    def distances(self) -> _Floats: ...
+    def ratios(self) -> _Floats: ...
+    def save(self, path: _Path) -> None: ...
+    def save_with_points(self, path: _Path, first: Features, second: Features) -> None: ...
 
-_Set = Features | NDArray[Any]
+_Descriptors: TypeAlias = Features | NDArray[Any]
 
-def detect(image: Prepared, method: str, device: str, options: _Options) -> Features: ...
-def describe(
-    image: Prepared, table: _Floats, has_angles: bool, method: str, device: str, options: _Options
-) -> Features: ...
-def match_descriptors(first: _Set, second: _Set, device: str, options: _Options) -> Matches: ...
-def match_many(pairs: list[tuple[Features, Features]], device: str, options: _Options) -> list[Matches]: ...
+def match_descriptors(first: _Descriptors, second: _Descriptors, device: str, keywords: _Keywords) -> Matches: ...
+def match_many(pairs: list[tuple[Features, Features]], device: str, keywords: _Keywords) -> list[Matches]: ...
 def match_guided(
-    first: Features,
-    second: Features,
-    geometry: tuple[bool, list[list[float]], float] | None,
-    device: str,
-    options: _Options,
+    first: Features, second: Features, guiding: GuidingMatrix | None, device: str, keywords: _Keywords
 ) -> Matches: ...
-def nearest_two(first: _Set, second: _Set, device: str, options: _Options) -> tuple[NDArray[np.int64], _Floats]: ...
-def start_profile(stages: bool) -> bool: ...
-def stop_profile() -> list[tuple[float, float, list[tuple[str, float]], list[tuple[str, int]]]]: ...
-def hessian_maps(
-    image: Prepared, octave: int, interval: int, device: str, options: _Options
-) -> tuple[list[_Floats], int]: ...
-
-@final
-class CudaMemory:
-    def address(self) -> int: ...
-    def ordinal(self) -> int: ...
-    def capsule(self, offset: int, shape: list[int], strides: list[int], code: int, bits: int) -> Any: ...
-
-_CudaImage = tuple[Any, Range | None]
-
-def detect_cuda(image: _CudaImage, method: str, device: str, options: _Options) -> Features: ...
-def flow_cuda(frames: tuple[_CudaImage, _CudaImage], device: str, keywords: _Options) -> Flow: ...
-def match_cuda(first: Features, second: Features, device: str, options: _Options) -> tuple[int, list[CudaMemory]]: ...
-def share_features(features: Features, device: str, options: _Options) -> tuple[CudaMemory, CudaMemory | None]: ...
-def share_flow(flow: Flow, device: str, options: _Options) -> tuple[CudaMemory, int, int]: ...
-def align(
-    images: tuple[Prepared, Prepared], method: str, device: str, keywords: dict[str, object]
-) -> tuple[list[list[float]], NDArray[np.float64], NDArray[np.float64], int, float, bool, str]: ...
-def find_model(
-    points: tuple[NDArray[np.float64], NDArray[np.float64]],
-    quality: NDArray[np.float32] | None,
-    model: str | None,
-    device: str,
-    keywords: dict[str, object],
-) -> tuple[list[list[float]], NDArray[np.bool_], int, float, float, int]: ...
-def read_points(path: PathLike, keywords: dict[str, object]) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
-def warp_by_matrix(
-    image: Prepared, matrix: list[list[float]], size: tuple[int, int], device: str, keywords: dict[str, object]
-) -> NDArray[Any]: ...
-def warp_by_flow(
-    image: Prepared, flow: NDArray[np.float32], device: str, keywords: dict[str, object]
-) -> NDArray[Any]: ...
-
-_ColmapJob: TypeAlias = tuple[PathLike, PathLike, PathLike | None, PathLike | None, Sequence[float] | None, str]
-
-def colmap(
-    job: _ColmapJob,
-    devices: list[str],
-    limits: dict[str, object],
-    progress: Callable[[str, int, int], object] | None,
-    keywords: dict[str, object],
-) -> dict[str, Any]: ...
-def run_colmap_task(task: bytes, device: str, limits: dict[str, object]) -> bytes: ...
-
-@final
-class Coordinator:
-    def __new__(cls, job: _ColmapJob, pairs_per_task: int, keywords: dict[str, object]) -> Coordinator: ...
-    def next_task(self) -> bytes | None: ...
-    def accept(self, outcome: bytes) -> tuple[str, int, int]: ...
-    def finish(self) -> dict[str, Any]: ...
-    def close(self) -> None: ...
-
-def read_image(path: PathLike, keywords: dict[str, Any]) -> NDArray[Any]: ...
-def write_image(path: PathLike, image: Prepared) -> None: ...
-def encode_png(image: Prepared) -> bytes: ...
-def draw_keypoints(image: Prepared, keypoints: NDArray[np.float64]) -> NDArray[np.uint8]: ...
+def nearest_two(first: _Descriptors, second: _Descriptors, device: str, keywords: _Keywords) -> NearestTwo: ...
+def read_matches(path: _Path) -> Matches: ...
 def draw_matches(
-    images: tuple[Prepared, Prepared],
-    points: tuple[NDArray[np.float64], NDArray[np.float64]],
-    homography: list[list[float]] | None,
-) -> NDArray[np.uint8]: ...
-def read_features(path: PathLike, format: str | None) -> Features: ...
-def write_features(path: PathLike, features: Features, format: str | None) -> None: ...
-def read_matches(path: PathLike) -> Matches: ...
-def write_matches(path: PathLike, matches: Matches, features: tuple[Features, Features] | None) -> None: ...
+    image_a: HostImage, image_b: HostImage, points_a: _Doubles, points_b: _Doubles, homography: _Matrix | None
+) -> _Picture: ...
+
+# Geometry.
+
+@type_check_only
+class ModelFields(TypedDict):
+    matrix: _Doubles
+    inliers: NDArray[np.bool_]
+    independent_inliers: int
+    residual: float
+    threshold: float
+    iterations: int
+
+@type_check_only
+class AlignmentFields(TypedDict):
+    shape_b: tuple[int, int]
+    matrix: _Doubles
+    points_a: _Doubles
+    points_b: _Doubles
+    independent_inliers: int
+    residual: float
+    refined: bool
+    device: str
+
+@type_check_only
+class PointFields(TypedDict):
+    first: _Doubles
+    second: _Doubles
+
+def find_model(
+    first: _Doubles, second: _Doubles, quality: _Floats | None, transform: str | None, device: str, keywords: _Keywords
+) -> ModelFields: ...
+def align(first: HostImage, second: HostImage, method: str, device: str, keywords: _Keywords) -> AlignmentFields: ...
+def read_points(path: _Path, keywords: _Keywords) -> PointFields: ...
+
+# Flow.
+
+@type_check_only
+class FlowFields(TypedDict):
+    vectors: _Floats
+    range: _Range | None
+
+@type_check_only
+class Derivatives(TypedDict):
+    ix: _Floats
+    iy: _Floats
+    it: _Floats
 
 @final
 class Flow:
-    def __new__(cls, vectors: NDArray[np.float32]) -> Flow: ...
+    def __new__(cls, vectors: _Floats) -> Flow: ...
     @staticmethod
-    def from_homography(width: int, height: int, homography: list[list[float]]) -> Flow: ...
-    @staticmethod
-    def open(path: PathLike) -> Flow: ...
-    def save(self, path: PathLike) -> None: ...
-    def take_array(self) -> NDArray[np.float32]: ...
-    def range(self) -> tuple[float, float] | None: ...
+    def from_homography(width: int, height: int, homography: _Matrix) -> Flow: ...
+    def save(self, path: _Path) -> None: ...
     def endpoint_error(self, truth: Flow) -> float: ...
     def consistent(self, backward: Flow) -> NDArray[np.bool_]: ...
-    def draw(self, max_motion: float | None) -> NDArray[np.uint8]: ...
+    def draw(self, max_motion: float | None) -> _Picture: ...
 
 @final
 class FlowSequence:
-    def __new__(cls, first: Prepared, device: str, keywords: dict[str, Any]) -> FlowSequence: ...
-    def next(self, frame: Prepared) -> Flow: ...
+    def __new__(cls, first: HostImage, device: str, keywords: _Keywords) -> FlowSequence: ...
+    def next(self, frame: HostImage) -> FlowFields: ...
 
-def flow(frames: tuple[Prepared, Prepared], initial: Flow | None, device: str, keywords: dict[str, Any]) -> Flow: ...
-def flow_derivatives(
-    frames: tuple[Prepared, Prepared], device: str, keywords: dict[str, Any]
-) -> list[NDArray[np.float32]]: ...
+def flow(first: _AnyImage, second: _AnyImage, initial: Flow | None, device: str, keywords: _Keywords) -> FlowFields: ...
+def flow_derivatives(first: HostImage, second: HostImage, device: str, keywords: _Keywords) -> Derivatives: ...
+def read_flow(path: _Path) -> FlowFields: ...
+
+# Results on a CUDA device.
+
+@final
+class CudaMemory:
+    def ordinal(self) -> int: ...
+    def capsule(self, offset: int, shape: list[int], strides: list[int], dtype: str) -> Any: ...
+
+@type_check_only
+class SharedFeatures(TypedDict):
+    keypoints: CudaMemory
+    descriptors: CudaMemory | None
+
+@type_check_only
+class SharedMatches(TypedDict):
+    count: int
+    pairs: CudaMemory
+    distance: CudaMemory
+    ratio: CudaMemory
+
+@type_check_only
+class SharedFlow(TypedDict):
+    vectors: CudaMemory
+    width: int
+    height: int
+
+def shared_features(features: Features, device: str, keywords: _Keywords) -> SharedFeatures: ...
+def shared_matches(first: Features, second: Features, device: str, keywords: _Keywords) -> SharedMatches: ...
+def shared_flow(first: _AnyImage, second: _AnyImage, device: str, keywords: _Keywords) -> SharedFlow: ...
+
+# Collections.
+
+@type_check_only
+class ColmapJob(TypedDict):
+    folder: _Path
+    database: _Path
+    masks: _Path | None
+    pair_list: _Path | None
+    camera_params: Sequence[float] | None
+    method: str
+    keywords: _Keywords
+
+@type_check_only
+class SummaryFields(TypedDict):
+    images: int
+    new_images: int
+    skipped: dict[str, str]
+    pairing: str
+    pairs: int
+    new_pairs: int
+    verified_pairs: int
+    unmatched: list[str]
+    groups: list[list[str]]
+    _text: str
+    _picture: _Picture
+
+@final
+class Coordinator:
+    def __new__(cls, job: ColmapJob, pairs_per_task: int) -> Coordinator: ...
+    def next_task(self) -> bytes | None: ...
+    def accept(self, outcome: bytes, progress: _OnProgress | None) -> None: ...
+    def finish(self) -> SummaryFields: ...
+    def close(self) -> None: ...
+
+def colmap(
+    job: ColmapJob, devices: list[str], engine_keywords: _Keywords, progress: _OnProgress | None
+) -> SummaryFields: ...
+def run_colmap_task(task: bytes, device: str, keywords: _Keywords) -> bytes: ...

@@ -28,8 +28,12 @@ class _KeyPoint:
         octave: int = 0,
         class_id: int = -1,
     ) -> None:
-        self.pt, self.size, self.angle = (x, y), size, angle
-        self.response, self.octave, self.class_id = response, octave, class_id
+        self.pt = (x, y)
+        self.size = size
+        self.angle = angle
+        self.response = response
+        self.octave = octave
+        self.class_id = class_id
 
     def __repr__(self) -> str:
         return f"KeyPoint(pt={self.pt}, size={self.size}, angle={self.angle})"

@@ -35,11 +35,6 @@ class Picture(np.ndarray[Any, np.dtype[np.uint8]]):
         return f"Picture({self.shape[1]} × {self.shape[0]})" if self._is_image() else repr(np.asarray(self))
 
 
-def draw_keypoints(image: ImageLike, xy: ArrayLike, scale: ArrayLike, angle: ArrayLike) -> Picture:
-    """The image with a circle of radius 2σ and a spoke for each keypoint."""
-    return Picture(_native.draw_keypoints(prepare(image), np.column_stack([xy, scale, angle]).astype(np.float64)))
-
-
 def draw_matches(
     image_a: ImageLike,
     image_b: ImageLike,
@@ -48,6 +43,7 @@ def draw_matches(
     homography: ArrayLike | None = None,
 ) -> Picture:
     """Two images side by side with their N × 2 points joined, and the outline of the first under `homography`."""
-    points = np.asarray(points_a, np.float64), np.asarray(points_b, np.float64)
+    first = np.require(points_a, np.float64, ("C", "A"))
+    second = np.require(points_b, np.float64, ("C", "A"))
     matrix = None if homography is None else np.asarray(homography, np.float64).tolist()
-    return Picture(_native.draw_matches((prepare(image_a), prepare(image_b)), points, matrix))
+    return Picture(_native.draw_matches(prepare(image_a), prepare(image_b), first, second, matrix))

@@ -36,10 +36,10 @@ def profile(*, stages: bool = True) -> Iterator[Timings]:
     try:
         yield timings
     finally:
-        for host, device, times, counts in _native.stop_profile():
-            timings.host += host
-            timings.device += device
-            for name, seconds in times:
+        for call in _native.stop_profile():
+            timings.host += call["host"]
+            timings.device += call["device"]
+            for name, seconds in call["stages"].items():
                 timings.stages[name] = timings.stages.get(name, 0.0) + seconds
-            for name, count in counts:
+            for name, count in call["counts"].items():
                 timings.counts[name] = timings.counts.get(name, 0) + count

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import builtins
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _native, _options
 from ._features import Features, keypoint_table
 from ._images import ImageLike, Range, prepare
+from ._keywords import Unpack, takes
 from ._pictures import Picture
 
 Layer: TypeAlias = Literal["gaussian", "dog", "gradient"]
 
 
 class Pyramid:
-    """The scale space of SIFT or GLOH for one image. It takes the options of `detect`."""
+    """The scale space of SIFT or GLOH for one image."""
 
+    @takes("sift", "engine")
     def __init__(
         self,
         image: ImageLike,
@@ -26,19 +28,20 @@ class Pyramid:
         method: Literal["sift", "gloh"] = "sift",
         range: Range | None = None,
         device: str = "auto",
-        **options: Any,
+        **options: Unpack[_options.Pyramid],
     ) -> None:
+        """Builds it. The arguments are those of `detect`."""
         self._native = _native.Pyramid(prepare(image, range), method, str(device), options)
 
     @property
     def octaves(self) -> builtins.range:
         """The numbers of the octaves. A pixel of octave `o` is 2**o input pixels."""
-        return range(*self._native.octaves())
+        return self._native.octaves()
 
     def describe(self, xy: ArrayLike, scale: ArrayLike, angle: ArrayLike | None = None) -> Features:
         """As `tiepoint.describe`, without building the scale space again."""
-        table = keypoint_table(xy, scale=scale, angle=0.0 if angle is None else angle)
-        return Features._wrap(self._native.describe(table, angle is not None))
+        keypoints = keypoint_table(xy, scale, 0.0 if angle is None else angle)
+        return Features._wrap(self._native.describe(keypoints, has_angles=angle is not None))
 
     def describe_rectangles(self, rectangles: ArrayLike) -> Features:
         """SIFT descriptors of upright rectangles, N × 4 of left, top, width and height: 4 × 4 cells that fill each."""
@@ -74,6 +77,7 @@ class HessianMaps(NamedTuple):
     """Input pixels from one sample to the next; sample (0, 0) is at pixel (0, 0)."""
 
 
+@takes("surf", "engine")
 def hessian_maps(
     image: ImageLike,
     *,
@@ -81,10 +85,7 @@ def hessian_maps(
     interval: int = 1,
     range: Range | None = None,
     device: str = "auto",
-    **options: Any,
+    **options: Unpack[_options.HessianMaps],
 ) -> HessianMaps:
     """The maps of one filter size of SURF, under the options that `detect` takes for it."""
-    (dxx, dyy, dxy, response), step = _native.hessian_maps(
-        prepare(image, range), octave, interval, str(device), options
-    )
-    return HessianMaps(dxx, dyy, dxy, response, step)
+    return HessianMaps(**_native.hessian_maps(prepare(image, range), octave, interval, str(device), options))

@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ._images import Range, check_shape
+from . import _native
+from ._images import Range, check_shape, checked_range
 
-_CUDA, _CUDA_MANAGED = 2, 13
+# DLPack's numbers for kinds of memory.
+DLPACK_CUDA = 2
+_DLPACK_CUDA_MANAGED = 13
+# DLPack's number for CUDA's legacy default stream.
+_LEGACY_STREAM = 1
 
 
 def home_of(image: Any, device: object = "auto") -> str | None:
@@ -16,16 +21,24 @@ def home_of(image: Any, device: object = "auto") -> str | None:
     if isinstance(image, np.ndarray) or not hasattr(image, "__dlpack_device__"):
         return None
     kind, ordinal = image.__dlpack_device__()
+    if kind not in (DLPACK_CUDA, _DLPACK_CUDA_MANAGED):
+        return None
     home = f"cuda:{ordinal}"
-    return home if kind in (_CUDA, _CUDA_MANAGED) and str(device) in ("auto", "cuda", home) else None
+    return home if str(device) in ("auto", "cuda", home) else None
 
 
-def borrow(image: Any, range: Range | None) -> tuple[Any, Range | None]:
+def shared_home(first: Any, second: Any, device: object) -> str | None:
+    """The CUDA device of two arrays, if both are on the same and `device` allows it."""
+    home = home_of(first, device)
+    return None if home is None else home_of(second, home)
+
+
+def borrow(image: Any, range: Range | None) -> _native.CudaArgument:
     """An array in the form that the native module takes.
 
-    Its producer makes the legacy default stream, number 1, wait for its own, and our streams then wait for that.
+    Its producer makes the legacy default stream wait for its own, and our streams then wait for that.
     """
     check_shape(tuple(image.shape))
     if getattr(image, "requires_grad", False):
         image = image.detach()
-    return image.__dlpack__(stream=1), None if range is None else (range[0], range[1])
+    return {"capsule": image.__dlpack__(stream=_LEGACY_STREAM), "range": checked_range(range)}

@@ -14,13 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _features, _native, _tensors
-from ._features import Features
-from ._images import Range, prepare
+from . import _detection, _native, _options, _tensors
+from ._detection import Method
+from ._features import KEYPOINT_COLUMNS, Features
+from ._images import ImageLike, Range, prepare
+from ._keywords import Unpack, engine_keywords, takes
 
 __all__ = ["Array", "CudaFeatures", "CudaMatches", "detect", "flow", "match"]
 
-_ENGINE_OPTIONS = "threads", "memory_budget", "simd"
+_DESCRIPTOR_TYPES = {"u8": "uint8", "f32": "float32"}
 
 
 class Array:
@@ -31,23 +33,29 @@ class Array:
     def __init__(
         self, memory: _native.CudaMemory, shape: tuple[int, ...], dtype: str, offset: int = 0, pitch: int | None = None
     ) -> None:
-        self._memory, self.shape, self.dtype, self._offset = memory, shape, np.dtype(dtype), offset
+        """A view of `memory` from the element `offset` on, whose rows are `pitch` elements apart, or else compact."""
+        self.shape = shape
+        self.dtype = np.dtype(dtype)
+        self._memory = memory
+        self._offset = offset
         self._pitch = pitch
 
-    def _steps(self) -> list[int]:
-        steps = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
-        return [self._pitch or steps[0], *steps[1:]]
+    def _strides(self) -> list[int]:
+        """In elements."""
+        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        if self._pitch is not None:
+            strides[0] = self._pitch
+        return strides
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 2, self._memory.ordinal()
+        return _tensors.DLPACK_CUDA, self._memory.ordinal()
 
     def __dlpack__(
         self, *, stream: int | None = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("this array can only be shared where it is; copy it afterwards")
-        code, size = "iuf".index(self.dtype.kind), self.dtype.itemsize
-        return self._memory.capsule(self._offset * size, list(self.shape), self._steps(), code, 8 * size)
+        return self._memory.capsule(self._offset, list(self.shape), self._strides(), self.dtype.name)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -60,32 +68,39 @@ class Array:
 class CudaFeatures:
     """The arrays of `Features` on the GPU. `features` is the same set for all plain calls."""
 
-    def __init__(self, features: Features, *, device: str = "cuda", **options: Any) -> None:
-        self.features, self._device, self._options = features, str(device), options
-        self._keypoints, self._descriptors = _native.share_features(features._native, self._device, options)
+    @takes("engine")
+    def __init__(self, features: Features, *, device: str = "cuda", **options: Unpack[_options.Engine]) -> None:
+        """Shares features that were found on `device`, and uploads others."""
+        self.features = features
+        self._device = str(device)
+        self._options = options
+        shared = _native.shared_features(features._native, self._device, options)
+        self._keypoints = shared["keypoints"]
+        self._descriptors = shared["descriptors"]
 
-    def _column(self, index: int, *width: int) -> Array:
-        return Array(self._keypoints, (len(self), *width), "f4", index, 6)
+    def _columns(self, first: str, shape: tuple[int, ...]) -> Array:
+        offset = KEYPOINT_COLUMNS.index(first)
+        return Array(self._keypoints, shape, "float32", offset, pitch=len(KEYPOINT_COLUMNS))
 
     @property
     def xy(self) -> Array:
         """N × 2 positions."""
-        return self._column(0, 2)
+        return self._columns("x", (len(self), 2))
 
     @property
     def scale(self) -> Array:
         """The Gaussian σ of each."""
-        return self._column(2)
+        return self._columns("scale", (len(self),))
 
     @property
     def angle(self) -> Array:
         """Radians."""
-        return self._column(3)
+        return self._columns("angle", (len(self),))
 
     @property
     def response(self) -> Array:
         """The detector's strength."""
-        return self._column(4)
+        return self._columns("response", (len(self),))
 
     @property
     def descriptors(self) -> Array | None:
@@ -93,7 +108,7 @@ class CudaFeatures:
         labels = self.features._native.labels()
         if labels is None or self._descriptors is None:
             return None
-        return Array(self._descriptors, (len(self), labels[2]), "u1" if labels[3] == "u8" else "f4")
+        return Array(self._descriptors, (len(self), labels["dimension"]), _DESCRIPTOR_TYPES[labels["element"]])
 
     def __len__(self) -> int:
         return len(self.features)
@@ -110,32 +125,48 @@ class CudaMatches(NamedTuple):
     ratio: Array
 
 
-def _engine_options(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in _ENGINE_OPTIONS if name in options}
-
-
-def detect(image: Any, *, device: str = "cuda", **options: Any) -> CudaFeatures:
+@takes("sift", "surf", "engine")
+def detect(
+    image: Any,
+    *,
+    method: Method = "sift",
+    mask: ImageLike | None = None,
+    range: Range | None = None,
+    device: str = "cuda",
+    **options: Unpack[_options.DetectMany],
+) -> CudaFeatures:
     """`tiepoint.detect`, with the result on the GPU that holds `image`, or else on `device`."""
     device = _tensors.home_of(image, device) or device
-    return CudaFeatures(_features.detect(image, device=device, **options), device=device, **_engine_options(options))
+    features = _detection.detect(image, method=method, mask=mask, range=range, device=device, **options)
+    return CudaFeatures(features, device=device, **engine_keywords(options))
 
 
-def match(a: CudaFeatures, b: CudaFeatures, **options: Any) -> CudaMatches:
-    """`tiepoint.match` with its `ratio`, `mutual` and `max_distance`, on the GPU that holds `a`."""
+@takes("match", "engine")
+def match(a: CudaFeatures, b: CudaFeatures, **options: Unpack[_options.MatchMany]) -> CudaMatches:
+    """`tiepoint.match` without a guide, on the GPU that holds `a`."""
     if not (isinstance(a, CudaFeatures) and isinstance(b, CudaFeatures)):
         raise TypeError("tiepoint.cuda.match takes CudaFeatures; wrap other Features in CudaFeatures(features)")
-    count, found = _native.match_cuda(a.features._native, b.features._native, a._device, a._options | options)
+    found = _native.shared_matches(a.features._native, b.features._native, a._device, {**a._options, **options})
+    count = found["count"]
     return CudaMatches(
-        Array(found[0], (count, 2), "i8"), Array(found[1], (count,), "f4"), Array(found[2], (count,), "f4")
+        pairs=Array(found["pairs"], (count, 2), "int64"),
+        distance=Array(found["distance"], (count,), "float32"),
+        ratio=Array(found["ratio"], (count,), "float32"),
     )
 
 
-def flow(image_a: Any, image_b: Any, *, range: Range | None = None, device: str = "cuda", **options: Any) -> Array:
+@takes("flow", "engine")
+def flow(
+    image_a: Any,
+    image_b: Any,
+    *,
+    preset: _options.Preset = "fast",
+    range: Range | None = None,
+    device: str = "cuda",
+    **options: Unpack[_options.Flow],
+) -> Array:
     """`tiepoint.flow` without `initial`, as H × W × 2 on the GPU that holds the frames, or else on `device`."""
-    home = _tensors.home_of(image_a, device)
-    if home and _tensors.home_of(image_b, home):
-        found = _native.flow_cuda((_tensors.borrow(image_a, range), _tensors.borrow(image_b, range)), home, options)
-    else:
-        found = _native.flow((prepare(image_a, range), prepare(image_b, range)), None, home or str(device), options)
-    memory, height, width = _native.share_flow(found, home or str(device), _engine_options(options))
-    return Array(memory, (height, width, 2), "f4")
+    convert = _tensors.borrow if _tensors.shared_home(image_a, image_b, device) else prepare
+    device = _tensors.home_of(image_a, device) or str(device)
+    found = _native.shared_flow(convert(image_a, range), convert(image_b, range), device, {"preset": preset, **options})
+    return Array(found["vectors"], (found["height"], found["width"], 2), "float32")

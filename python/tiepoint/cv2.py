@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._detection import describe, detect
 from ._errors import NoModelError
-from ._features import Features, describe, detect
-from ._geometry import Estimator, Model, find_fundamental, find_homography
+from ._features import Features
+from ._geometry import Model, find_fundamental, find_homography
 from ._matching import match, nearest_two
 from ._opencv import DMatch, KeyPoint, error, opencv, raising_error
+from ._options import Estimator
 
 __all__ = [
     "SIFT",
@@ -31,12 +33,39 @@ __all__ = [
     "findHomography",
 ]
 
-NORM_L2, NORM_L2SQR = 4, 5
-CV_8U, CV_32F = 0, 5
-FM_7POINT, FM_8POINT, FM_LMEDS, FM_RANSAC = 1, 2, 4, 8
-LMEDS, RANSAC, RHO = 4, 8, 16
-USAC_DEFAULT, USAC_PARALLEL, USAC_FM_8PTS, USAC_FAST, USAC_ACCURATE, USAC_PROSAC, USAC_MAGSAC = range(32, 39)
+# OpenCV's constants, for where it is not installed.
+NORM_L2 = 4
+NORM_L2SQR = 5
+CV_8U = 0
+CV_32F = 5
+FM_7POINT = 1
+FM_8POINT = 2
+FM_LMEDS = 4
+FM_RANSAC = 8
+LMEDS = 4
+RANSAC = 8
+RHO = 16
+USAC_DEFAULT = 32
+USAC_PARALLEL = 33
+USAC_FM_8PTS = 34
+USAC_FAST = 35
+USAC_ACCURATE = 36
+USAC_PROSAC = 37
+USAC_MAGSAC = 38
+
 _USAC = range(USAC_DEFAULT, USAC_MAGSAC + 1)
+_HOMOGRAPHY_METHODS: dict[int, Estimator] = {0: "least-squares", LMEDS: "lmeds", RANSAC: "ransac", RHO: "ransac"}
+_FUNDAMENTAL_METHODS: dict[int, Estimator] = {
+    FM_7POINT: "lmeds",
+    FM_8POINT: "least-squares",
+    FM_LMEDS: "lmeds",
+    FM_RANSAC: "ransac",
+}
+
+# OpenCV's plain doubling of the image moves each keypoint by this many pixels, right and down.
+_UPSCALE_OFFSET = 0.25
+# Beside the largest entry, a last entry below the precision of a float32 counts as zero.
+_NEGLIGIBLE_ENTRY = 1e-7
 
 
 def __getattr__(name: str) -> Any:
@@ -66,13 +95,22 @@ class SIFT:
     ) -> None:
         # OpenCV has an overload without the descriptor type.
         if descriptorType is True or descriptorType is False:
-            descriptorType, enable_precise_upscale = int(CV_32F), bool(descriptorType)
+            enable_precise_upscale = bool(descriptorType)
+            descriptorType = CV_32F
         if descriptorType not in (CV_8U, CV_32F):
             raise error(f"descriptorType must be CV_32F or CV_8U, got {descriptorType}")
-        self._type, self._offset = descriptorType, 0.0 if enable_precise_upscale else 0.25
+        # Pickles hold these attributes by name.
+        self._type = descriptorType
+        self._offset = 0.0 if enable_precise_upscale else _UPSCALE_OFFSET
         self._most = nfeatures if nfeatures > 0 else None
-        self._options: dict[str, Any] = {"levels": nOctaveLayers, "sigma": sigma, "normalization": "plain"}
-        self._options.update(contrast=contrastThreshold, edge_ratio=edgeThreshold, device=device)
+        self._options: dict[str, Any] = {
+            "levels": nOctaveLayers,
+            "sigma": sigma,
+            "normalization": "plain",
+            "contrast": contrastThreshold,
+            "edge_ratio": edgeThreshold,
+            "device": device,
+        }
 
     @classmethod
     def create(cls, *arguments: Any, **keywords: Any) -> SIFT:
@@ -92,8 +130,11 @@ class SIFT:
         """The keypoints as given, and a descriptor for each; zeros for one that is off the image."""
         _refuse(descriptors=descriptors)
         table = np.array([(*point.pt, point.size, point.angle) for point in keypoints]).reshape(-1, 4)
-        xy, scale, angle = table[:, :2] - self._offset, table[:, 2] / 2, np.radians(table[:, 3] % 360)
-        return tuple(keypoints), self._descriptors(describe(_rgb(image), xy, scale, angle, **self._options))
+        xy = table[:, :2] - self._offset
+        scale = table[:, 2] / 2
+        angle = np.radians(table[:, 3] % 360)
+        described = describe(_rgb(image), xy, scale, angle, **self._options)
+        return tuple(keypoints), self._descriptors(described)
 
     @raising_error
     def detectAndCompute(
@@ -117,16 +158,21 @@ class SIFT:
         return NORM_L2
 
     def _keypoints(self, features: Features) -> tuple[Any, ...]:
+        x, y = (features.xy + self._offset).T
+        size = 2 * features.scale
+        degrees = np.degrees(features.angle) % 360
+        columns = [x, y, size, degrees, features.response, self._packed_octaves(features)]
+        return tuple(map(KeyPoint, *(column.tolist() for column in columns)))
+
+    def _packed_octaves(self, features: Features) -> NDArray[Any]:
         # OpenCV's `compute` takes its blur from `octave`, which packs o, l and d of σ = σ₀ 2^(o + (l + d) / levels).
         levels = self._options["levels"]
         steps = np.log2(features.scale / self._options["sigma"]) * levels
         level = np.maximum(np.rint(steps), 1 - levels).astype(int)
         octave = (level - 1) // levels
         fraction = np.rint(255 * np.clip(steps - level + 0.5, 0, 1)).astype(int)
-        packed = (octave & 255) + ((level - octave * levels) << 8) + (fraction << 16)
-        x, y = (features.xy + self._offset).T
-        columns = x, y, 2 * features.scale, np.degrees(features.angle) % 360, features.response, packed
-        return tuple(map(KeyPoint, *(column.tolist() for column in columns)))
+        level_in_octave = level - octave * levels
+        return np.asarray((octave & 255) + (level_in_octave << 8) + (fraction << 16))
 
     def _descriptors(self, features: Features) -> NDArray[Any] | None:
         # OpenCV has None for no descriptors up to 5.0, and an empty table from 5.1 on.
@@ -141,7 +187,10 @@ class BFMatcher:
     def __init__(self, normType: int = NORM_L2, crossCheck: bool = False, *, device: str = "auto") -> None:
         if normType not in (NORM_L2, NORM_L2SQR):
             raise error(f"tiepoint.cv2 matches by NORM_L2 or NORM_L2SQR, not by the normType {normType}")
-        self._power, self._cross_check, self._device = 1 if normType == NORM_L2 else 2, crossCheck, device
+        # Pickles hold these attributes by name.
+        self._power = 1 if normType == NORM_L2 else 2
+        self._cross_check = crossCheck
+        self._device = device
 
     @classmethod
     def create(cls, *arguments: Any, **keywords: Any) -> BFMatcher:
@@ -165,7 +214,7 @@ class BFMatcher:
     ) -> tuple[tuple[Any, ...], ...]:
         """For each query its `k` nearest neighbours, or as many as there are."""
         _refuse(mask=mask)
-        if k not in ((1,) if self._cross_check else (1, 2)):
+        if k not in (1, 2) or (self._cross_check and k != 1):
             raise error(f"k must be 1 or 2 in tiepoint.cv2, and 1 with crossCheck, got {k}")
         if queryDescriptors is None or not np.size(queryDescriptors):
             return ()
@@ -186,7 +235,8 @@ class BFMatcher:
         return list(map(DMatch, query.tolist(), train.tolist(), repeat(0), (distance**self._power).tolist()))
 
 
-SIFT_create, BFMatcher_create = SIFT.create, BFMatcher.create
+SIFT_create = SIFT.create
+BFMatcher_create = BFMatcher.create
 
 
 @raising_error
@@ -207,10 +257,11 @@ def findHomography(
     USAC_PROSAC it tries the first points first.
     """
     _refuse(mask=mask)
-    a, b = _points(srcPoints), _points(dstPoints)
+    a = _points(srcPoints)
+    b = _points(dstPoints)
     if len(a) < 4:
         raise error(f"a homography needs 4 pairs of points, got {len(a)}")
-    estimator = _estimator(method, {0: "least-squares", LMEDS: "lmeds", RANSAC: "ransac", RHO: "ransac"})
+    estimator = _estimator(method, _HOMOGRAPHY_METHODS)
     options = _sampling(method, len(a), ransacReprojThreshold, maxIters, confidence)
     try:
         model = find_homography(a, b, method=estimator, device=device, **options)
@@ -236,16 +287,17 @@ def findFundamentalMat(
     As in OpenCV, under seven points give None twice, and a planar scene gives one of the matrices that fit it.
     """
     _refuse(mask=mask)
-    a, b = _points(points1), _points(points2)
-    methods: dict[int, Estimator] = {FM_7POINT: "lmeds", FM_8POINT: "least-squares", LMEDS: "lmeds", RANSAC: "ransac"}
-    estimator = _estimator(method, methods)
+    a = _points(points1)
+    b = _points(points2)
+    estimator = _estimator(method, _FUNDAMENTAL_METHODS)
     if len(a) == len(b) < 7:
         return None, None
     if len(a) == len(b) == 7:
         return _seven_point(a, b), np.ones((7, 1), np.uint8)
-    # OpenCV's older methods bound the distance to an epipolar line, which is about √2 times the Sampson distance.
     options = _sampling(method, len(a), ransacReprojThreshold, 1000 if maxIters is None else maxIters, confidence)
-    options["threshold"] /= 1 if method in _USAC else 2**0.5
+    if method not in _USAC:
+        # OpenCV's older methods bound the distance to an epipolar line, which is about √2 times the Sampson distance.
+        options["threshold"] /= 2**0.5
     try:
         model = find_fundamental(a, b, method=estimator, refuse=False, device=device, **options)
     except NoModelError:
@@ -276,12 +328,16 @@ def _comparable(query: NDArray[Any], train: NDArray[Any]) -> tuple[NDArray[Any],
         raise error(f"descriptors must be both float32 or both uint8, got {query.dtype} and {train.dtype}")
     # OpenCV's SIFT keeps whole numbers up to 255 in floats.
     with np.errstate(invalid="ignore"):
-        as_bytes = query.astype(np.uint8), train.astype(np.uint8)
-    if np.array_equal(as_bytes[0], query) and np.array_equal(as_bytes[1], train):
-        query, train = as_bytes
+        query_bytes = query.astype(np.uint8)
+        train_bytes = train.astype(np.uint8)
+    if np.array_equal(query_bytes, query) and np.array_equal(train_bytes, train):
+        query = query_bytes
+        train = train_bytes
     # tiepoint lets a row of zeros match nothing. A column of ones changes that, and no distance.
     if query.ndim == train.ndim == 2 and not (query.any(axis=1).all() and train.any(axis=1).all()):
-        query, train = (np.pad(table, ((0, 0), (0, 1)), constant_values=1) for table in (query, train))
+        one_more_column = ((0, 0), (0, 1))
+        query = np.pad(query, one_more_column, constant_values=1)
+        train = np.pad(train, one_more_column, constant_values=1)
     return query, train
 
 
@@ -314,7 +370,8 @@ def _mask(model: Model) -> NDArray[np.uint8]:
 
 
 def _last_entry_one(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
-    return matrix / float(matrix[2, 2]) if abs(matrix[2, 2]) > 1e-7 * np.abs(matrix).max() else matrix
+    last = float(matrix[2, 2])
+    return matrix / last if abs(last) > _NEGLIGIBLE_ENTRY * np.abs(matrix).max() else matrix
 
 
 def _seven_point(a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64] | None:

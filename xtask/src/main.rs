@@ -14,6 +14,7 @@ use test::Gpus;
 const USAGE: &str = "\
 cargo xtask test [--gpu]       lints and all tests; with --gpu, on every real GPU instead of a software adapter
 cargo xtask kernels [--check]  compiles the kernels into crates/tiepoint/generated
+cargo xtask options            writes Python's types of the options, and docs/options.md
 cargo xtask develop            builds the Python package into python/tiepoint
 cargo xtask packages           builds the wheel, the sdist and the crates, and tries each way to install
 cargo xtask snapshot           at a release: adds the present interfaces and files to compatibility/
@@ -29,6 +30,7 @@ fn main() -> Result<()> {
         ["kernels", ref rest @ ..] => Python::set_up()?.kernels(rest),
         ["develop"] => Python::set_up()?.develop(),
         ["packages"] => packages::run(),
+        ["options"] => run_script("xtask/options.py", &[]),
         ["snapshot"] => run_script("compatibility/snapshot.py", &[]),
         ["bench", ref rest @ ..] => run_script("bench/bench.py", rest),
         [] | ["help" | "--help"] => {

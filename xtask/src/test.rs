@@ -26,6 +26,7 @@ pub fn run(gpus: Gpus) -> Result<()> {
     let python = Python::set_up()?;
     lint(&python)?;
     python.develop()?;
+    python.command().args(["xtask/options.py", "--check"]).run()?;
     let devices = match gpus {
         Gpus::Software => software_adapter(&python)?,
         Gpus::Hardware => real_gpus(&python)?,

@@ -2,144 +2,187 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
-use tiepoint::{Colmap, ColmapOptions, ColmapSummary, Engine, Progress, draw};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict};
+use tiepoint::{Colmap, ColmapOptions, ColmapSummary, Coordinator, Engine, Progress, draw};
 
-use crate::call::{compute, prepare, raise, set_options};
+use crate::call::{compute, lock};
+use crate::engines::{cpu_engine, engine_for};
+use crate::errors::raise;
 use crate::image::to_array;
+use crate::keywords::set_options;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Coordinator>()?;
+    module.add_class::<PyCoordinator>()?;
     module.add_function(wrap_pyfunction!(colmap, module)?)?;
     module.add_function(wrap_pyfunction!(run_colmap_task, module)?)
 }
 
-/// The folder, the database, the masks, the pair list, the camera's parameters and the method.
 #[derive(FromPyObject)]
-struct Job(PathBuf, PathBuf, Option<PathBuf>, Option<PathBuf>, Option<Vec<f64>>, String);
+#[pyo3(from_item_all)]
+struct ColmapJob<'py> {
+    folder: PathBuf,
+    database: PathBuf,
+    masks: Option<PathBuf>,
+    pair_list: Option<PathBuf>,
+    camera_params: Option<Vec<f64>>,
+    method: String,
+    /// All but those of the engines.
+    keywords: Bound<'py, PyDict>,
+}
 
-impl Job {
-    fn with(self, keywords: &Bound<'_, PyDict>) -> PyResult<Colmap> {
-        let mut options = ColmapOptions::default().method(&self.5).map_err(raise)?;
+impl ColmapJob<'_> {
+    fn into_colmap(self) -> PyResult<Colmap> {
+        let mut options = ColmapOptions::default().method(&self.method).map_err(raise)?;
         let mut detector = options.detector.clone();
-        set_options(keywords, &mut [&mut options, &mut detector])?;
-        Ok(Colmap::new(self.0, self.1)
-            .masks(self.2)
-            .pair_list(self.3)
-            .camera_params(self.4)
-            .options(options.detector(detector)))
+        set_options(&self.keywords, &mut [&mut options, &mut detector])?;
+        Ok(Colmap::new(self.folder, self.database)
+            .masks(self.masks)
+            .pair_list(self.pair_list)
+            .camera_params(self.camera_params)
+            .options(options.detector(detector))
+            .explicit_options(self.keywords.keys().extract()?))
     }
 }
 
-fn to_tuple(progress: Progress) -> (String, usize, usize) {
-    (progress.stage.to_string(), progress.done, progress.total)
+#[derive(IntoPyObject)]
+struct SummaryFields<'py> {
+    images: usize,
+    new_images: usize,
+    skipped: Bound<'py, PyDict>,
+    pairing: String,
+    pairs: usize,
+    new_pairs: usize,
+    verified_pairs: usize,
+    unmatched: Vec<String>,
+    groups: Vec<Vec<String>>,
+    #[pyo3(item("_text"))]
+    text: String,
+    #[pyo3(item("_picture"))]
+    picture: Bound<'py, PyAny>,
 }
 
-/// The fields of `tiepoint.ColmapSummary`.
-fn to_dict(py: Python<'_>, summary: ColmapSummary) -> PyResult<Bound<'_, PyDict>> {
-    let fields = PyDict::new(py);
-    fields.set_item("_text", summary.to_string())?;
-    fields.set_item("_picture", to_array(py, draw::match_matrix(&summary).map_err(raise)?)?)?;
-    fields.set_item("images", summary.images)?;
-    fields.set_item("new_images", summary.new_images)?;
-    fields.set_item("skipped", pyo3::types::IntoPyDict::into_py_dict(summary.skipped, py)?)?;
-    fields.set_item("pairing", summary.pairing.to_string())?;
-    fields.set_item("pairs", summary.pairs)?;
-    fields.set_item("new_pairs", summary.new_pairs)?;
-    fields.set_item("verified_pairs", summary.verified_pairs)?;
-    fields.set_item("unmatched", summary.unmatched)?;
-    fields.set_item("groups", summary.groups)?;
-    Ok(fields)
+impl<'py> SummaryFields<'py> {
+    fn new(py: Python<'py>, summary: ColmapSummary) -> PyResult<Self> {
+        Ok(Self {
+            text: summary.to_string(),
+            picture: to_array(py, draw::match_matrix(&summary).map_err(raise)?)?,
+            images: summary.images,
+            new_images: summary.new_images,
+            skipped: summary.skipped.into_py_dict(py)?,
+            pairing: summary.pairing.to_string(),
+            pairs: summary.pairs,
+            new_pairs: summary.new_pairs,
+            verified_pairs: summary.verified_pairs,
+            unmatched: summary.unmatched,
+            groups: summary.groups,
+        })
+    }
 }
 
-/// `limits` are the options of the engines. An exception in `progress` ends the run, and Ctrl-C is heard there too.
+/// Looks for Ctrl-C, and calls the caller's `progress`.
+fn notify(py: Python<'_>, callback: Option<&Py<PyAny>>, progress: Progress) -> PyResult<()> {
+    py.check_signals()?;
+    if let Some(callback) = callback {
+        callback.call1(py, (progress.stage.to_string(), progress.done, progress.total))?;
+    }
+    Ok(())
+}
+
+/// An exception in `progress` ends the run.
 #[pyfunction]
 fn colmap<'py>(
-    job: Job,
+    job: ColmapJob<'py>,
     devices: Vec<String>,
-    limits: &Bound<'py, PyDict>,
+    engine_keywords: &Bound<'py, PyDict>,
     progress: Option<Py<PyAny>>,
-    keywords: &Bound<'py, PyDict>,
-) -> PyResult<Bound<'py, PyDict>> {
-    let (py, job, stopped) = (keywords.py(), job.with(keywords)?, Arc::new(AtomicBool::new(false)));
-    let open = |device: &String| {
+) -> PyResult<SummaryFields<'py>> {
+    let py = engine_keywords.py();
+    let colmap = job.into_colmap()?;
+    let stopped = Arc::new(AtomicBool::new(false));
+    let mut engines = Vec::new();
+    for device in &devices {
         let stopped = stopped.clone();
-        Ok(prepare(device, limits, &mut [])?.interruptible(move || stopped.load(Ordering::Relaxed)))
-    };
-    let engines = devices.iter().map(open).collect::<PyResult<Vec<Engine>>>()?;
+        let engine = engine_for(device, engine_keywords, &mut [])?;
+        engines.push(engine.interruptible(move || stopped.load(Ordering::Relaxed)));
+    }
+
     let mut exception = None;
-    let report = |state: Progress| {
-        let call =
-            |py: Python<'_>| progress.iter().try_for_each(|progress| progress.call1(py, to_tuple(state)).map(drop));
+    let on_progress = |state: Progress| {
         if exception.is_none() {
-            exception = Python::attach(|py| py.check_signals().and_then(|()| call(py))).err();
+            exception = Python::attach(|py| notify(py, progress.as_ref(), state)).err();
             stopped.store(exception.is_some(), Ordering::Relaxed);
         }
     };
-    let result = py.detach(|| job.run(&engines, report));
-    to_dict(py, exception.map_or_else(|| result.map_err(raise), Err)?)
+    let result = py.detach(|| colmap.run(&engines, on_progress));
+    if let Some(exception) = exception {
+        return Err(exception);
+    }
+    SummaryFields::new(py, result.map_err(raise)?)
 }
 
 #[pyfunction]
-fn run_colmap_task<'py>(task: &[u8], device: &str, limits: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyBytes>> {
-    let (py, engine) = (limits.py(), prepare(device, limits, &mut [])?);
-    Ok(PyBytes::new(py, &compute(py, &engine, |engine| tiepoint::run_encoded_task(engine, task))?))
+fn run_colmap_task<'py>(task: &[u8], device: &str, keywords: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyBytes>> {
+    let py = keywords.py();
+    let engine = engine_for(device, keywords, &mut [])?;
+    let outcome = compute(py, &engine, |engine| tiepoint::run_encoded_task(engine, task))?;
+    Ok(PyBytes::new(py, &outcome))
 }
 
 /// Hands out tasks as bytes, and writes their outcomes.
-#[pyclass(frozen)]
-struct Coordinator {
-    open: Mutex<Option<tiepoint::Coordinator>>,
+#[pyclass(name = "Coordinator", module = "tiepoint._native", frozen)]
+struct PyCoordinator {
+    /// None once it is closed, and during a step.
+    coordinator: Mutex<Option<Coordinator>>,
     engine: Engine,
 }
 
-impl Coordinator {
-    fn take(&self) -> PyResult<tiepoint::Coordinator> {
-        self.open
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take()
-            .ok_or_else(|| PyValueError::new_err("the database is closed"))
+impl PyCoordinator {
+    fn take(&self) -> PyResult<Coordinator> {
+        lock(&self.coordinator).take().ok_or_else(|| PyValueError::new_err("the database is closed"))
     }
 
     /// A failure closes the database.
     fn step<T: Send>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&mut tiepoint::Coordinator, &Engine) -> tiepoint::Result<T> + Send,
+        work: impl FnOnce(&mut Coordinator, &Engine) -> tiepoint::Result<T> + Send,
     ) -> PyResult<T> {
         let mut coordinator = self.take()?;
         let result = compute(py, &self.engine, |engine| work(&mut coordinator, engine))?;
-        *self.open.lock().unwrap_or_else(PoisonError::into_inner) = Some(coordinator);
+        *lock(&self.coordinator) = Some(coordinator);
         Ok(result)
     }
 }
 
 #[pymethods]
-impl Coordinator {
+impl PyCoordinator {
     #[new]
-    fn new(job: Job, pairs_per_task: usize, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let (py, job) = (keywords.py(), job.with(keywords)?);
-        let engine = prepare("cpu", &PyDict::new(py), &mut [])?;
-        let open = py.detach(|| tiepoint::Coordinator::open(&job, 1, pairs_per_task)).map_err(raise)?;
-        Ok(Self { open: Mutex::new(Some(open)), engine })
+    fn new(py: Python<'_>, job: ColmapJob<'_>, pairs_per_task: usize) -> PyResult<Self> {
+        let colmap = job.into_colmap()?;
+        let engine = cpu_engine(py)?;
+        let coordinator = py.detach(|| Coordinator::open(&colmap, 1, pairs_per_task)).map_err(raise)?;
+        Ok(Self { coordinator: Mutex::new(Some(coordinator)), engine })
     }
 
     fn next_task<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyBytes>>> {
-        Ok(self.step(py, |coordinator, engine| coordinator.next_encoded(engine))?.map(|task| PyBytes::new(py, &task)))
+        let task = self.step(py, |coordinator, engine| coordinator.next_encoded(engine))?;
+        Ok(task.map(|task| PyBytes::new(py, &task)))
     }
 
-    fn accept(&self, py: Python<'_>, outcome: &[u8]) -> PyResult<(String, usize, usize)> {
-        self.step(py, |coordinator, _| coordinator.accept_encoded(outcome)).map(to_tuple)
+    /// Writes an outcome, and calls `progress`.
+    fn accept(&self, py: Python<'_>, outcome: &[u8], progress: Option<Py<PyAny>>) -> PyResult<()> {
+        let state = self.step(py, |coordinator, _| coordinator.accept_encoded(outcome))?;
+        notify(py, progress.as_ref(), state)
     }
 
-    fn finish<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+    fn finish<'py>(&self, py: Python<'py>) -> PyResult<SummaryFields<'py>> {
         let coordinator = self.take()?;
-        to_dict(py, py.detach(|| coordinator.finish()).map_err(raise)?)
+        let summary = py.detach(|| coordinator.finish()).map_err(raise)?;
+        SummaryFields::new(py, summary)
     }
 
     fn close(&self) {

@@ -1,217 +1,80 @@
-//! CUDA arrays in and out, by DLPack.
+//! Results that stay on a CUDA device.
 
-use std::ffi::{CStr, c_void};
-use std::sync::Arc;
-
-use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict};
-use tiepoint::{CudaArray, CudaImage, CudaSample, Detector, Device, FlowOptions, MatchOptions};
+use pyo3::types::PyDict;
+use tiepoint::{FlowOptions, MatchOptions};
 
-use crate::call::{compute, prepare, raise};
+use crate::call::compute;
+use crate::dlpack::CudaMemory;
+use crate::engines::engine_for;
+use crate::errors::raise;
 use crate::features::PyFeatures;
-use crate::flow::PyFlow;
+use crate::flow::estimate;
+use crate::image::AnyImage;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<CudaMemory>()?;
-    module.add_function(wrap_pyfunction!(detect_cuda, module)?)?;
-    module.add_function(wrap_pyfunction!(flow_cuda, module)?)?;
-    module.add_function(wrap_pyfunction!(match_cuda, module)?)?;
-    module.add_function(wrap_pyfunction!(share_features, module)?)?;
-    module.add_function(wrap_pyfunction!(share_flow, module)?)
+    module.add_function(wrap_pyfunction!(shared_features, module)?)?;
+    module.add_function(wrap_pyfunction!(shared_flow, module)?)?;
+    module.add_function(wrap_pyfunction!(shared_matches, module)?)
 }
 
-const CAPSULE: &CStr = c"dltensor";
-const CUDA: i32 = 2;
-const CUDA_MANAGED: i32 = 13;
-
-/// DLPack's `DLManagedTensor`, with its `DLTensor` written out.
-#[repr(C)]
-struct Tensor {
-    data: *mut c_void,
-    device: [i32; 2],
-    dimensions: i32,
-    /// 0 for signed, 1 for unsigned and 2 for floating point.
-    code: u8,
-    bits: u8,
-    lanes: u16,
-    shape: *const i64,
-    strides: *const i64,
-    byte_offset: u64,
-    owner: *mut c_void,
-    deleter: Option<unsafe extern "C" fn(*mut Tensor)>,
-}
-
-/// A capsule and a range. The capsule is only borrowed, so its producer still frees it.
-#[derive(FromPyObject)]
-struct CudaArgument<'py>(Bound<'py, PyCapsule>, Option<(f64, f64)>);
-
-impl CudaArgument<'_> {
-    fn image(&self) -> PyResult<CudaImage> {
-        // SAFETY: a capsule of this name holds a `DLManagedTensor` for as long as it lives.
-        let tensor = unsafe { ffi::PyCapsule_GetPointer(self.0.as_ptr(), CAPSULE.as_ptr()).cast::<Tensor>().as_ref() };
-        let tensor = tensor.ok_or_else(|| PyErr::fetch(self.0.py()))?;
-        if !matches!(tensor.device[0], CUDA | CUDA_MANAGED) || !matches!(tensor.dimensions, 2 | 3) {
-            return Err(PyValueError::new_err("an image on the GPU must be a CUDA array of H × W or H × W × C"));
-        }
-        let sample = match (tensor.code, tensor.bits, tensor.lanes) {
-            (1, 8, 1) => CudaSample::U8,
-            (1, 16, 1) => CudaSample::U16,
-            (0, 16, 1) => CudaSample::I16,
-            (2, 16, 1) => CudaSample::F16,
-            (2, 32, 1) => CudaSample::F32,
-            (2, 64, 1) => CudaSample::F64,
-            _ => {
-                return Err(PyTypeError::new_err(
-                    "an image on the GPU must be uint8, uint16, int16, float16, float32 or float64",
-                ));
-            }
-        };
-        let entry = |entries: *const i64, axis: usize| {
-            // SAFETY: the shape, and the strides unless they are null, have one entry for each dimension.
-            if axis < tensor.dimensions as usize { unsafe { *entries.add(axis) } } else { 1 }
-        };
-        let shape = [0, 1, 2].map(|axis| entry(tensor.shape, axis));
-        let strides = if tensor.strides.is_null() {
-            [shape[1] * shape[2], shape[2], 1]
-        } else {
-            [0, 1, 2].map(|axis| entry(tensor.strides, axis))
-        };
-        let (ordinal, address) = (tensor.device[1] as usize, tensor.data as u64 + tensor.byte_offset);
-        // SAFETY: the producer vouches for the memory while the capsule lives, which is for the whole call.
-        let image = unsafe { CudaImage::new(ordinal, address, sample, shape.map(|side| side as usize), strides) };
-        self.1
-            .into_iter()
-            .try_fold(image.map_err(raise)?, |image, (black, white)| image.with_range(black, white))
-            .map_err(raise)
-    }
-}
-
-/// Device memory that holds a result.
-#[pyclass(module = "tiepoint._native", frozen)]
-struct CudaMemory(Arc<CudaArray>);
-
-/// What an exported [`Tensor`] points into.
-struct Export {
-    _memory: Arc<CudaArray>,
-    shape: Vec<i64>,
-    strides: Vec<i64>,
-}
-
-unsafe extern "C" fn delete_tensor(tensor: *mut Tensor) {
-    // SAFETY: both boxes were leaked by `capsule`, and DLPack calls the deleter once.
-    unsafe { drop(Box::from_raw(Box::from_raw(tensor).owner.cast::<Export>())) }
-}
-
-unsafe extern "C" fn delete_capsule(capsule: *mut ffi::PyObject) {
-    // SAFETY: a consumer renames the capsule when it takes over the tensor; until then it is still ours.
-    unsafe {
-        if ffi::PyCapsule_IsValid(capsule, CAPSULE.as_ptr()) == 1 {
-            delete_tensor(ffi::PyCapsule_GetPointer(capsule, CAPSULE.as_ptr()).cast());
-        }
-    }
-}
-
-#[pymethods]
-impl CudaMemory {
-    fn address(&self) -> u64 {
-        self.0.address()
-    }
-
-    fn ordinal(&self) -> usize {
-        if let Device::Cuda(ordinal) = self.0.device() { ordinal } else { 0 }
-    }
-
-    /// A view from `offset` bytes on. Strides count elements.
-    fn capsule<'py>(
-        &self,
-        py: Python<'py>,
-        offset: u64,
-        shape: Vec<i64>,
-        strides: Vec<i64>,
-        code: u8,
-        bits: u8,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let export = Box::new(Export { _memory: self.0.clone(), shape, strides });
-        let tensor = Box::new(Tensor {
-            data: (self.address() + offset) as *mut c_void,
-            device: [CUDA, self.ordinal() as i32],
-            dimensions: export.shape.len().min(export.strides.len()) as i32,
-            code,
-            bits,
-            lanes: 1,
-            shape: export.shape.as_ptr(),
-            strides: export.strides.as_ptr(),
-            byte_offset: 0,
-            owner: Box::into_raw(export).cast(),
-            deleter: Some(delete_tensor),
-        });
-        // SAFETY: the name is static, and the call returns a new reference or null with an exception set.
-        unsafe {
-            Bound::from_owned_ptr_or_err(
-                py,
-                ffi::PyCapsule_New(Box::into_raw(tensor).cast(), CAPSULE.as_ptr(), Some(delete_capsule)),
-            )
-        }
-    }
-}
-
-fn memory(array: CudaArray) -> CudaMemory {
-    CudaMemory(Arc::new(array))
+#[derive(IntoPyObject)]
+struct SharedFeatures {
+    keypoints: CudaMemory,
+    descriptors: Option<CudaMemory>,
 }
 
 #[pyfunction]
-fn detect_cuda(
-    image: CudaArgument<'_>,
-    method: &str,
-    device: &str,
-    options: &Bound<'_, PyDict>,
-) -> PyResult<PyFeatures> {
-    let mut detector: Detector = method.parse().map_err(raise)?;
-    let (engine, pixels) = (prepare(device, options, &mut [&mut detector])?, image.image()?);
-    compute(options.py(), &engine, |engine| engine.detect_cuda(&pixels, detector)).map(PyFeatures)
+fn shared_features(features: &PyFeatures, device: &str, keywords: &Bound<'_, PyDict>) -> PyResult<SharedFeatures> {
+    let engine = engine_for(device, keywords, &mut [])?;
+    let (keypoints, descriptors) = keywords.py().detach(|| engine.share_features(&features.0)).map_err(raise)?;
+    Ok(SharedFeatures { keypoints: keypoints.into(), descriptors: descriptors.map(CudaMemory::from) })
+}
+
+#[derive(IntoPyObject)]
+struct SharedMatches {
+    count: usize,
+    pairs: CudaMemory,
+    distance: CudaMemory,
+    ratio: CudaMemory,
 }
 
 #[pyfunction]
-fn flow_cuda(
-    frames: (CudaArgument<'_>, CudaArgument<'_>),
-    device: &str,
-    keywords: &Bound<'_, PyDict>,
-) -> PyResult<PyFlow> {
-    let mut options = FlowOptions::default();
-    let (engine, first, second) =
-        (prepare(device, keywords, &mut [&mut options])?, frames.0.image()?, frames.1.image()?);
-    compute(keywords.py(), &engine, |engine| engine.flow_cuda(&first, &second, &options)).map(PyFlow)
-}
-
-#[pyfunction]
-fn match_cuda(
+fn shared_matches(
     first: &PyFeatures,
     second: &PyFeatures,
     device: &str,
-    options: &Bound<'_, PyDict>,
-) -> PyResult<(usize, [CudaMemory; 3])> {
-    let mut tests = MatchOptions::default();
-    let engine = prepare(device, options, &mut [&mut tests])?;
-    let matches = compute(options.py(), &engine, |engine| engine.match_cuda(&first.0, &second.0, &tests))?;
-    Ok((matches.len, [matches.pairs, matches.distances, matches.ratios].map(memory)))
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<SharedMatches> {
+    let mut options = MatchOptions::default();
+    let engine = engine_for(device, keywords, &mut [&mut options])?;
+    let matches = compute(keywords.py(), &engine, |engine| engine.match_cuda(&first.0, &second.0, &options))?;
+    Ok(SharedMatches {
+        count: matches.len,
+        pairs: matches.pairs.into(),
+        distance: matches.distances.into(),
+        ratio: matches.ratios.into(),
+    })
+}
+
+#[derive(IntoPyObject)]
+struct SharedFlow {
+    vectors: CudaMemory,
+    width: usize,
+    height: usize,
 }
 
 #[pyfunction]
-fn share_features(
-    features: &PyFeatures,
+fn shared_flow(
+    first: AnyImage<'_>,
+    second: AnyImage<'_>,
     device: &str,
-    options: &Bound<'_, PyDict>,
-) -> PyResult<(CudaMemory, Option<CudaMemory>)> {
-    let engine = prepare(device, options, &mut [])?;
-    let (keypoints, descriptors) = options.py().detach(|| engine.share_features(&features.0)).map_err(raise)?;
-    Ok((memory(keypoints), descriptors.map(memory)))
-}
-
-/// The vectors, the height and the width.
-#[pyfunction]
-fn share_flow(flow: &PyFlow, device: &str, options: &Bound<'_, PyDict>) -> PyResult<(CudaMemory, usize, usize)> {
-    let engine = prepare(device, options, &mut [])?;
-    Ok((memory(options.py().detach(|| engine.share_flow(&flow.0)).map_err(raise)?), flow.0.height(), flow.0.width()))
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<SharedFlow> {
+    let py = keywords.py();
+    let mut options = FlowOptions::default();
+    let engine = engine_for(device, keywords, &mut [&mut options])?;
+    let flow = estimate(py, &engine, &first, &second, None, &options)?;
+    let vectors = py.detach(|| engine.share_flow(&flow)).map_err(raise)?;
+    Ok(SharedFlow { vectors: vectors.into(), width: flow.width(), height: flow.height() })
 }

@@ -1,42 +1,23 @@
-//! Features, detection and description.
+//! Sets of features.
 
-use numpy::ndarray::ArrayView2;
-use numpy::{Element, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use numpy::{PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use tiepoint::{Angles, DescriptorValues, Descriptors, Detector, Features, Keypoint, Pyramid, draw};
+use tiepoint::{DescriptorValues, Descriptors, Element, Features, Keypoint, Normalization};
 
-use crate::call::{compute, prepare, raise};
-use crate::image::{ImageArgument, to_array};
+use crate::arrays::{read_only_view, rows};
+use crate::errors::raise;
+
+/// x, y, scale, angle, response and sign, which is also the layout of a [`Keypoint`].
+const KEYPOINT_COLUMNS: usize = 6;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyFeatures>()?;
-    module.add_class::<PyPyramid>()?;
-    module.add_function(wrap_pyfunction!(detect, module)?)?;
-    module.add_function(wrap_pyfunction!(hessian_maps, module)?)?;
-    module.add_function(wrap_pyfunction!(describe, module)?)
+    module.add_class::<PyFeatures>()
 }
 
-/// The rows of a C-contiguous table that is `N` wide.
-pub fn rows<'a, T: Element, const N: usize>(table: &'a PyReadonlyArray2<'_, T>) -> PyResult<&'a [[T; N]]> {
-    if table.shape()[1] != N || !table.is_c_contiguous() {
-        return Err(PyValueError::new_err(format!(
-            "expected {N} contiguous columns, got the shape {:?}",
-            table.shape()
-        )));
-    }
-    Ok(table.as_slice()?.as_chunks().0)
-}
-
-/// A table of x, y, scale, angle, response and sign.
-fn keypoints(table: &PyReadonlyArray2<'_, f32>) -> PyResult<Vec<Keypoint>> {
-    let keypoint = |&[x, y, scale, angle, response, sign]: &[f32; 6]| {
-        let mut keypoint = Keypoint::new(x, y, scale, angle);
-        (keypoint.response, keypoint.sign) = (response, sign);
-        keypoint
-    };
-    Ok(rows(table)?.iter().map(keypoint).collect())
+pub fn to_keypoints(table: &PyReadonlyArray2<'_, f32>) -> PyResult<Vec<Keypoint>> {
+    let rows: &[[f32; KEYPOINT_COLUMNS]] = rows(table)?;
+    Ok(rows.iter().map(|&row| bytemuck::cast(row)).collect())
 }
 
 /// A C-contiguous table of descriptors.
@@ -49,39 +30,53 @@ pub enum DescriptorTable<'py> {
 impl DescriptorTable<'_> {
     pub fn to_descriptors(&self) -> PyResult<Descriptors> {
         match self {
-            Self::U8(table) => Descriptors::from_u8(table.shape()[1], table.to_vec()?),
-            Self::F32(table) => Descriptors::from_f32(table.shape()[1], table.to_vec()?),
+            Self::U8(table) => Descriptors::from_u8(table.shape()[1], table.to_vec()?).map_err(raise),
+            Self::F32(table) => Descriptors::from_f32(table.shape()[1], table.to_vec()?).map_err(raise),
         }
-        .map_err(raise)
     }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct GivenDescriptors<'py> {
+    values: DescriptorTable<'py>,
+    kind: String,
+    normalization: String,
+}
+
+impl GivenDescriptors<'_> {
+    fn to_descriptors(&self) -> PyResult<Descriptors> {
+        let descriptors = self.values.to_descriptors()?;
+        let kind = self.kind.parse().map_err(raise)?;
+        let normalization = self.normalization.parse().map_err(raise)?;
+        Ok(descriptors.with_kind(kind, normalization))
+    }
+}
+
+#[derive(IntoPyObject)]
+struct DescriptorLabels {
+    kind: String,
+    normalization: String,
+    dimension: usize,
+    element: String,
 }
 
 #[pyclass(name = "Features", module = "tiepoint._native", frozen)]
 pub struct PyFeatures(pub Features);
 
-/// A read-only array that borrows `values` from `owner`.
-fn view<'py, T: Element>(owner: &Bound<'py, PyFeatures>, values: &[T], width: usize) -> PyResult<Bound<'py, PyAny>> {
-    let table = ArrayView2::from_shape((values.len() / width, width), values).expect("whole rows");
-    // SAFETY: the values belong to `owner`, which never changes or moves them, and the array keeps it alive.
-    let array = unsafe { PyArray2::borrow_from_array(&table, owner.clone().into_any()) };
-    array.try_readwrite()?.make_nonwriteable();
-    Ok(array.into_any())
-}
-
 #[pymethods]
 impl PyFeatures {
     #[new]
     fn new(
-        table: PyReadonlyArray2<'_, f32>,
-        descriptors: Option<(DescriptorTable<'_>, String, String)>,
+        keypoints: PyReadonlyArray2<'_, f32>,
+        descriptors: Option<GivenDescriptors<'_>>,
         covariances: Option<PyReadonlyArray2<'_, f32>>,
         image_size: Option<(usize, usize)>,
         range: Option<(f64, f64)>,
     ) -> PyResult<Self> {
-        let describe = |(table, kind, normalization): (DescriptorTable, String, String)| -> PyResult<_> {
-            Ok(table.to_descriptors()?.with_kind(kind.parse().map_err(raise)?, normalization.parse().map_err(raise)?))
-        };
-        let mut features = Features::new(keypoints(&table)?, descriptors.map(describe).transpose()?).map_err(raise)?;
+        let keypoints = to_keypoints(&keypoints)?;
+        let descriptors = descriptors.map(|given| given.to_descriptors()).transpose()?;
+        let mut features = Features::new(keypoints, descriptors).map_err(raise)?;
         if let Some(covariances) = covariances {
             features = features.with_covariances(rows(&covariances)?.to_vec()).map_err(raise)?;
         }
@@ -98,35 +93,41 @@ impl PyFeatures {
         self.0.len()
     }
 
-    fn table<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+    fn keypoints<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         let features = &this.get().0;
-        view::<f32>(this, bytemuck::cast_slice(this.py().detach(|| features.keypoints()).map_err(raise)?), 6)
+        let keypoints = this.py().detach(|| features.keypoints()).map_err(raise)?;
+        // SAFETY: the keypoints belong to `this`, which is immutable.
+        unsafe { read_only_view::<f32>(this, bytemuck::cast_slice(keypoints), KEYPOINT_COLUMNS) }
     }
 
     fn descriptors<'py>(this: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let Some(descriptors) = this.get().0.descriptors() else { return Ok(None) };
-        match this.py().detach(|| descriptors.values()).map_err(raise)? {
-            DescriptorValues::U8(values) => view(this, values, descriptors.dimension()).map(Some),
-            DescriptorValues::F32(values) => view(this, values, descriptors.dimension()).map(Some),
-            _ => Err(PyTypeError::new_err(format!("NumPy has no type for {descriptors}"))),
+        let values = this.py().detach(|| descriptors.values()).map_err(raise)?;
+        // SAFETY: the values belong to `this`, which is immutable.
+        unsafe {
+            match values {
+                DescriptorValues::U8(values) => read_only_view(this, values, descriptors.dimension()).map(Some),
+                DescriptorValues::F32(values) => read_only_view(this, values, descriptors.dimension()).map(Some),
+                _ => Err(PyTypeError::new_err(format!("NumPy has no type for {descriptors}"))),
+            }
         }
     }
 
+    /// Rows of xx, xy and yy.
     fn covariances<'py>(this: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        this.get().0.covariances().map(|covariances| view(this, covariances.as_flattened(), 3)).transpose()
+        let Some(covariances) = this.get().0.covariances() else { return Ok(None) };
+        // SAFETY: the covariances belong to `this`, which is immutable.
+        unsafe { read_only_view(this, covariances.as_flattened(), 3).map(Some) }
     }
 
-    /// The descriptors' kind, normalization, length and element type.
-    fn labels(&self) -> Option<(String, String, usize, String)> {
-        let labels = |known: &Descriptors| {
-            (
-                known.kind().to_string(),
-                known.normalization().to_string(),
-                known.dimension(),
-                known.element().to_string(),
-            )
-        };
-        self.0.descriptors().map(labels)
+    fn labels(&self) -> Option<DescriptorLabels> {
+        let descriptors = self.0.descriptors()?;
+        Some(DescriptorLabels {
+            kind: descriptors.kind().to_string(),
+            normalization: descriptors.normalization().to_string(),
+            dimension: descriptors.dimension(),
+            element: descriptors.element().to_string(),
+        })
     }
 
     fn image_size(&self) -> Option<(usize, usize)> {
@@ -140,89 +141,13 @@ impl PyFeatures {
     fn select(&self, py: Python<'_>, rows: Vec<usize>) -> PyResult<Self> {
         py.detach(|| self.0.select(&rows)).map(Self).map_err(raise)
     }
-}
 
-fn prepare_detector(method: &str, device: &str, options: &Bound<'_, PyDict>) -> PyResult<(tiepoint::Engine, Detector)> {
-    let mut detector: Detector = method.parse().map_err(raise)?;
-    Ok((prepare(device, options, &mut [&mut detector])?, detector))
-}
-
-fn angles(are_given: bool) -> Angles {
-    if are_given { Angles::Given } else { Angles::Computed }
-}
-
-#[pyfunction]
-fn detect(image: ImageArgument<'_>, method: &str, device: &str, options: &Bound<'_, PyDict>) -> PyResult<PyFeatures> {
-    let ((engine, detector), image) = (prepare_detector(method, device, options)?, image.image()?);
-    compute(options.py(), &engine, |engine| engine.detect(&image, detector)).map(PyFeatures)
-}
-
-#[pyfunction]
-fn describe(
-    image: ImageArgument<'_>,
-    table: PyReadonlyArray2<'_, f32>,
-    has_angles: bool,
-    method: &str,
-    device: &str,
-    options: &Bound<'_, PyDict>,
-) -> PyResult<PyFeatures> {
-    let ((engine, detector), image, keypoints) =
-        (prepare_detector(method, device, options)?, image.image()?, keypoints(&table)?);
-    compute(options.py(), &engine, |engine| engine.describe(&image, &keypoints, angles(has_angles), detector))
-        .map(PyFeatures)
-}
-
-/// Dxx, Dyy, Dxy and the response, and their step.
-#[pyfunction]
-fn hessian_maps<'py>(
-    image: ImageArgument<'py>,
-    octave: usize,
-    interval: usize,
-    device: &str,
-    options: &Bound<'py, PyDict>,
-) -> PyResult<(Vec<Bound<'py, PyAny>>, usize)> {
-    let (py, image, mut surf) = (options.py(), image.image()?, tiepoint::Surf::default());
-    let engine = prepare(device, options, &mut [&mut surf])?;
-    let maps = compute(py, &engine, |engine| engine.hessian_maps(&image, &surf, octave, interval))?;
-    let arrays = [maps.dxx, maps.dyy, maps.dxy, maps.response].into_iter().map(|map| to_array(py, map));
-    Ok((arrays.collect::<PyResult<_>>()?, maps.step))
-}
-
-#[pyclass(name = "Pyramid", module = "tiepoint._native", frozen)]
-struct PyPyramid(Pyramid<'static>);
-
-#[pymethods]
-impl PyPyramid {
-    #[new]
-    fn new(image: ImageArgument<'_>, method: &str, device: &str, options: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let ((engine, detector), image) = (prepare_detector(method, device, options)?, image.image()?);
-        options.py().detach(|| engine.pyramid(&image, detector)).map(Self).map_err(raise)
-    }
-
-    fn describe(&self, py: Python<'_>, table: PyReadonlyArray2<'_, f32>, has_angles: bool) -> PyResult<PyFeatures> {
-        let keypoints = keypoints(&table)?;
-        py.detach(|| self.0.describe(&keypoints, angles(has_angles))).map(PyFeatures).map_err(raise)
-    }
-
-    fn describe_rectangles(&self, py: Python<'_>, rectangles: PyReadonlyArray2<'_, f32>) -> PyResult<PyFeatures> {
-        let rectangles = rows(&rectangles)?;
-        py.detach(|| self.0.describe_rectangles(rectangles)).map(PyFeatures).map_err(raise)
-    }
-
-    fn octaves(&self) -> (i32, i32) {
-        (self.0.octaves().start, self.0.octaves().end)
-    }
-
-    fn levels(&self, layer: &str) -> PyResult<usize> {
-        Ok(self.0.levels(layer.parse().map_err(raise)?))
-    }
-
-    fn layer<'py>(&self, py: Python<'py>, layer: &str, octave: i32, level: usize) -> PyResult<Bound<'py, PyAny>> {
-        to_array(py, py.detach(|| self.0.layer(layer.parse()?, octave, level)).map_err(raise)?)
-    }
-
-    fn draw<'py>(&self, py: Python<'py>, layer: &str, features: Option<&PyFeatures>) -> PyResult<Bound<'py, PyAny>> {
-        let marks = || features.map_or(Ok(&[][..]), |features| features.0.keypoints());
-        to_array(py, py.detach(|| draw::pyramid(&self.0, layer.parse()?, marks()?)).map_err(raise)?)
+    /// The keypoints, with their descriptors as RootSIFT in floats.
+    fn with_root_floats(&self, py: Python<'_>) -> PyResult<Self> {
+        let convert = || {
+            let converted = self.0.descriptors().map(|own| own.converted(Normalization::Root, Element::F32));
+            Features::new(self.0.keypoints()?.to_vec(), converted.transpose()?)
+        };
+        py.detach(convert).map(Self).map_err(raise)
     }
 }

@@ -1,117 +1,165 @@
 //! Optical flow.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use numpy::{PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray3, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArray3, PyArrayMethods, PyReadonlyArray3, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tiepoint::{Engine, Flow, FlowOptions, FlowSequence, draw};
 
-use crate::call::{compute, prepare, raise};
-use crate::image::{ImageArgument, to_array};
+use crate::arrays::{Matrix, Table};
+use crate::call::{compute, lock};
+use crate::engines::engine_for;
+use crate::errors::raise;
+use crate::image::{AnyImage, HostImage, Pixels, to_array};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyFlow>()?;
     module.add_class::<PyFlowSequence>()?;
     module.add_function(wrap_pyfunction!(flow, module)?)?;
-    module.add_function(wrap_pyfunction!(flow_derivatives, module)?)
+    module.add_function(wrap_pyfunction!(flow_derivatives, module)?)?;
+    module.add_function(wrap_pyfunction!(read_flow, module)?)
 }
 
-#[pyclass(name = "Flow")]
-pub struct PyFlow(pub Flow);
+/// A flow that Python gives to the library.
+#[pyclass(name = "Flow", module = "tiepoint._native", frozen)]
+struct PyFlow(Flow);
 
 #[pymethods]
 impl PyFlow {
     /// From a C-contiguous H × W × 2 array.
     #[new]
     fn new(vectors: PyReadonlyArray3<'_, f32>) -> PyResult<Self> {
-        let (shape, values) = (vectors.shape(), vectors.as_slice()?);
-        Flow::new(shape[1], shape[0], values.as_chunks().0.to_vec()).map(Self).map_err(raise)
+        let shape = vectors.shape();
+        Flow::new(shape[1], shape[0], vectors.as_slice()?.as_chunks().0.to_vec()).map(Self).map_err(raise)
     }
 
     #[staticmethod]
-    fn from_homography(width: usize, height: usize, homography: [[f64; 3]; 3]) -> PyResult<Self> {
+    fn from_homography(width: usize, height: usize, homography: Matrix) -> PyResult<Self> {
         Flow::from_homography(width, height, &homography).map(Self).map_err(raise)
-    }
-
-    #[staticmethod]
-    fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        py.detach(|| Flow::open(path)).map(Self).map_err(raise)
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         py.detach(|| self.0.save(path)).map_err(raise)
     }
 
-    /// Moves the vectors into an H × W × 2 array, and leaves a flow of one pixel.
-    fn take_array<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray3<f32>>> {
-        let flow = std::mem::replace(&mut self.0, Flow::new(1, 1, vec![[0.0; 2]]).map_err(raise)?);
-        let shape = [flow.height(), flow.width(), 2];
-        PyArray1::from_vec(py, py.detach(|| flow.into_vectors()).map_err(raise)?.into_flattened()).reshape(shape)
-    }
-
-    fn range(&self) -> Option<(f64, f64)> {
-        self.0.range()
-    }
-
     fn endpoint_error(&self, py: Python<'_>, truth: &Self) -> PyResult<f64> {
         py.detach(|| self.0.endpoint_error(&truth.0)).map_err(raise)
     }
 
-    fn consistent<'py>(&self, py: Python<'py>, backward: &Self) -> PyResult<Bound<'py, PyArray2<bool>>> {
+    fn consistent<'py>(&self, py: Python<'py>, backward: &Self) -> PyResult<Table<'py, bool>> {
         let mask = py.detach(|| self.0.consistent(&backward.0)).map_err(raise)?;
         PyArray1::from_vec(py, mask).reshape([self.0.height(), self.0.width()])
     }
 
     fn draw<'py>(&self, py: Python<'py>, max_motion: Option<f32>) -> PyResult<Bound<'py, PyAny>> {
-        to_array(py, py.detach(|| draw::flow(&self.0, max_motion)).map_err(raise)?)
+        let picture = py.detach(|| draw::flow(&self.0, max_motion)).map_err(raise)?;
+        to_array(py, picture)
+    }
+}
+
+/// A flow that the library gives to Python.
+#[derive(IntoPyObject)]
+struct FlowFields<'py> {
+    vectors: Bound<'py, PyArray3<f32>>,
+    range: Option<(f64, f64)>,
+}
+
+impl<'py> FlowFields<'py> {
+    fn new(py: Python<'py>, flow: Flow) -> PyResult<Self> {
+        let shape = [flow.height(), flow.width(), 2];
+        let range = flow.range();
+        let vectors = py.detach(|| flow.into_vectors()).map_err(raise)?;
+        Ok(Self { vectors: PyArray1::from_vec(py, vectors.into_flattened()).reshape(shape)?, range })
+    }
+}
+
+pub fn estimate(
+    py: Python<'_>,
+    engine: &Engine,
+    first: &AnyImage<'_>,
+    second: &AnyImage<'_>,
+    initial: Option<&Flow>,
+    options: &FlowOptions,
+) -> PyResult<Flow> {
+    match (first.pixels()?, second.pixels()?, initial) {
+        (Pixels::Host(first), Pixels::Host(second), None) => {
+            compute(py, engine, |engine| engine.flow(&first, &second, options))
+        }
+        (Pixels::Host(first), Pixels::Host(second), Some(initial)) => {
+            compute(py, engine, |engine| engine.flow_from(&first, &second, initial, options))
+        }
+        (Pixels::Cuda(first), Pixels::Cuda(second), None) => {
+            compute(py, engine, |engine| engine.flow_cuda(&first, &second, options))
+        }
+        _ => Err(PyValueError::new_err("a frame on the GPU needs the other there too, and no initial flow")),
     }
 }
 
 #[pyfunction]
-fn flow(
-    frames: (ImageArgument<'_>, ImageArgument<'_>),
+fn flow<'py>(
+    first: AnyImage<'py>,
+    second: AnyImage<'py>,
     initial: Option<&PyFlow>,
     device: &str,
-    keywords: &Bound<'_, PyDict>,
-) -> PyResult<PyFlow> {
+    keywords: &Bound<'py, PyDict>,
+) -> PyResult<FlowFields<'py>> {
+    let py = keywords.py();
     let mut options = FlowOptions::default();
-    let (engine, first, second) =
-        (prepare(device, keywords, &mut [&mut options])?, frames.0.image()?, frames.1.image()?);
-    let found = compute(keywords.py(), &engine, |engine| match initial {
-        Some(initial) => engine.flow_from(&first, &second, &initial.0, &options),
-        None => engine.flow(&first, &second, &options),
-    });
-    found.map(PyFlow)
+    let engine = engine_for(device, keywords, &mut [&mut options])?;
+    let flow = estimate(py, &engine, &first, &second, initial.map(|initial| &initial.0), &options)?;
+    FlowFields::new(py, flow)
+}
+
+#[pyfunction]
+fn read_flow(py: Python<'_>, path: PathBuf) -> PyResult<FlowFields<'_>> {
+    let flow = py.detach(|| Flow::open(path)).map_err(raise)?;
+    FlowFields::new(py, flow)
+}
+
+#[derive(IntoPyObject)]
+struct Derivatives<'py> {
+    ix: Bound<'py, PyAny>,
+    iy: Bound<'py, PyAny>,
+    it: Bound<'py, PyAny>,
 }
 
 #[pyfunction]
 fn flow_derivatives<'py>(
-    frames: (ImageArgument<'py>, ImageArgument<'py>),
+    first: HostImage<'py>,
+    second: HostImage<'py>,
     device: &str,
     keywords: &Bound<'py, PyDict>,
-) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    let (engine, first, second) = (prepare(device, keywords, &mut [])?, frames.0.image()?, frames.1.image()?);
-    let derivatives = compute(keywords.py(), &engine, |engine| engine.flow_derivatives(&first, &second))?;
-    derivatives.into_iter().map(|image| to_array(keywords.py(), image)).collect()
+) -> PyResult<Derivatives<'py>> {
+    let py = keywords.py();
+    let engine = engine_for(device, keywords, &mut [])?;
+    let first = first.image()?;
+    let second = second.image()?;
+    let [ix, iy, it] = compute(py, &engine, |engine| engine.flow_derivatives(&first, &second))?;
+    Ok(Derivatives { ix: to_array(py, ix)?, iy: to_array(py, iy)?, it: to_array(py, it)? })
 }
 
-#[pyclass(name = "FlowSequence", frozen)]
-struct PyFlowSequence(Engine, Mutex<FlowSequence>);
+#[pyclass(name = "FlowSequence", module = "tiepoint._native", frozen)]
+struct PyFlowSequence {
+    engine: Engine,
+    sequence: Mutex<FlowSequence>,
+}
 
 #[pymethods]
 impl PyFlowSequence {
     #[new]
-    fn new(first: ImageArgument<'_>, device: &str, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+    fn new(first: HostImage<'_>, device: &str, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
         let mut options = FlowOptions::default();
-        let engine = prepare(device, keywords, &mut [&mut options])?;
-        Ok(Self(engine, FlowSequence::new(&first.image()?, &options).map_err(raise)?.into()))
+        let engine = engine_for(device, keywords, &mut [&mut options])?;
+        let sequence = FlowSequence::new(&first.image()?, &options).map_err(raise)?;
+        Ok(Self { engine, sequence: Mutex::new(sequence) })
     }
 
-    fn next(&self, py: Python<'_>, frame: ImageArgument<'_>) -> PyResult<PyFlow> {
+    fn next<'py>(&self, py: Python<'py>, frame: HostImage<'py>) -> PyResult<FlowFields<'py>> {
         let frame = frame.image()?;
-        let sequence = || self.1.lock().unwrap_or_else(PoisonError::into_inner);
-        compute(py, &self.0, |engine| engine.flow_next(&mut sequence(), &frame)).map(PyFlow)
+        let flow = compute(py, &self.engine, |engine| engine.flow_next(&mut lock(&self.sequence), &frame))?;
+        FlowFields::new(py, flow)
     }
 }

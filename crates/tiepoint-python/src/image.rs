@@ -1,14 +1,62 @@
-//! Images between NumPy and the library.
+//! Images between Python and the library.
 
-use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray2, PyReadonlyArray3, PyUntypedArrayMethods};
+use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use tiepoint::{Image, Sample, Samples};
+use tiepoint::{CudaImage, Image, Mask, Sample, Samples};
 
-use crate::call::raise;
+use crate::dlpack::CudaArgument;
+use crate::errors::raise;
 
+/// An image for a call that can read it on the host or on a CUDA device.
 #[derive(FromPyObject)]
-enum Pixels<'py> {
+pub enum AnyImage<'py> {
+    Host(HostImage<'py>),
+    Cuda(CudaArgument<'py>),
+}
+
+/// The pixels of an [`AnyImage`], in a form that can be used without the GIL.
+pub enum Pixels<'a> {
+    Host(Image<'a>),
+    Cuda(CudaImage),
+}
+
+impl AnyImage<'_> {
+    pub fn pixels(&self) -> PyResult<Pixels<'_>> {
+        match self {
+            Self::Host(image) => image.image().map(Pixels::Host),
+            Self::Cuda(image) => image.image().map(Pixels::Cuda),
+        }
+    }
+}
+
+/// What `tiepoint._images.prepare` makes.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct HostImage<'py> {
+    pixels: SampleArray<'py>,
+    range: Option<(f64, f64)>,
+    mask: Option<SampleArray<'py>>,
+}
+
+impl HostImage<'_> {
+    /// The image, with its samples borrowed from the array.
+    pub fn image(&self) -> PyResult<Image<'_>> {
+        let mut image = self.pixels.image()?;
+        if let Some((black, white)) = self.range {
+            image = image.with_range(black, white).map_err(raise)?;
+        }
+        if let Some(mask) = &self.mask {
+            let mask = Mask::from_image(&mask.image()?);
+            image = image.with_mask(mask.into_bytes()).map_err(raise)?;
+        }
+        Ok(image)
+    }
+}
+
+/// C-contiguous, and H × W × C.
+#[derive(FromPyObject)]
+enum SampleArray<'py> {
     U8(PyReadonlyArray3<'py, u8>),
     U16(PyReadonlyArray3<'py, u16>),
     I16(PyReadonlyArray3<'py, i16>),
@@ -16,41 +64,29 @@ enum Pixels<'py> {
     F64(PyReadonlyArray3<'py, f64>),
 }
 
-/// What `tiepoint._images.prepare` makes: C-contiguous pixels, a range and a mask.
-#[derive(FromPyObject)]
-pub struct ImageArgument<'py>(Pixels<'py>, Option<(f64, f64)>, Option<PyReadonlyArray2<'py, u8>>);
-
-impl ImageArgument<'_> {
-    /// The image, borrowed from the arrays.
-    pub fn image(&self) -> PyResult<Image<'_>> {
-        fn borrow<'a, T: Sample + Element>(array: &'a PyReadonlyArray3<'_, T>) -> PyResult<Image<'a>> {
-            let shape = array.shape();
-            Image::new(shape[1], shape[0], shape[2], array.as_slice()?).map_err(raise)
-        }
-        let mut image = match &self.0 {
-            Pixels::U8(array) => borrow(array),
-            Pixels::U16(array) => borrow(array),
-            Pixels::I16(array) => borrow(array),
-            Pixels::F32(array) => borrow(array),
-            Pixels::F64(array) => borrow(array),
-        }?;
-        if let Some((black, white)) = self.1 {
-            image = image.with_range(black, white).map_err(raise)?;
-        }
-        match &self.2 {
-            Some(mask) => image.with_mask(mask.as_slice()?).map_err(raise),
-            None => Ok(image),
+impl SampleArray<'_> {
+    fn image(&self) -> PyResult<Image<'_>> {
+        match self {
+            Self::U8(array) => borrow(array),
+            Self::U16(array) => borrow(array),
+            Self::I16(array) => borrow(array),
+            Self::F32(array) => borrow(array),
+            Self::F64(array) => borrow(array),
         }
     }
 }
 
+fn borrow<'a, T: Sample + Element>(array: &'a PyReadonlyArray3<'_, T>) -> PyResult<Image<'a>> {
+    let shape = array.shape();
+    Image::new(shape[1], shape[0], shape[2], array.as_slice()?).map_err(raise)
+}
+
 /// An `H × W` or `H × W × C` array that takes over the samples of an image without gaps between its rows.
 pub fn to_array<'py>(py: Python<'py>, image: Image<'_>) -> PyResult<Bound<'py, PyAny>> {
-    fn wrap<'py, T: Element>(py: Python<'py>, values: Vec<T>, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
-        Ok(PyArray1::from_vec(py, values).reshape(shape)?.into_any())
+    let mut shape = vec![image.height(), image.width()];
+    if image.channels() > 1 {
+        shape.push(image.channels());
     }
-    let shape = [image.height(), image.width(), image.channels()];
-    let shape = &shape[..if image.channels() == 1 { 2 } else { 3 }];
     match image.into_samples() {
         Samples::U8(values) => wrap(py, values.into_owned(), shape),
         Samples::U16(values) => wrap(py, values.into_owned(), shape),
@@ -59,4 +95,8 @@ pub fn to_array<'py>(py: Python<'py>, image: Image<'_>) -> PyResult<Bound<'py, P
         Samples::F64(values) => wrap(py, values.into_owned(), shape),
         other => Err(PyTypeError::new_err(format!("NumPy has no type for {other:?}"))),
     }
+}
+
+fn wrap<T: Element>(py: Python<'_>, values: Vec<T>, shape: Vec<usize>) -> PyResult<Bound<'_, PyAny>> {
+    Ok(PyArray1::from_vec(py, values).reshape(shape)?.into_any())
 }

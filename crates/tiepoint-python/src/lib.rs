@@ -1,17 +1,28 @@
 //! The private module `tiepoint._native`. The public, typed and documented interface is in `python/tiepoint`.
+//!
+//! A struct that derives `FromPyObject` or `IntoPyObject` crosses as a dictionary, which `_native.pyi` types under the
+//! same name.
 
+mod arrays;
 mod call;
 mod collection;
 mod cuda;
-mod devices;
+mod detection;
+mod dlpack;
 mod draw;
+mod engines;
+mod errors;
 mod features;
 mod files;
 mod flow;
 mod geometry;
 mod image;
+mod keywords;
 mod matching;
+mod option_tables;
 mod profile;
+mod stream;
+mod warp;
 
 use std::ffi::OsString;
 
@@ -27,16 +38,21 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
-    cuda::register(module)?;
-    devices::register(module)?;
     collection::register(module)?;
+    cuda::register(module)?;
+    detection::register(module)?;
+    dlpack::register(module)?;
     draw::register(module)?;
+    engines::register(module)?;
     features::register(module)?;
     files::register(module)?;
     flow::register(module)?;
     geometry::register(module)?;
     matching::register(module)?;
+    option_tables::register(module)?;
     profile::register(module)?;
+    stream::register(module)?;
+    warp::register(module)?;
     Ok(())
 }
 

@@ -1,27 +1,29 @@
 //! Matches and the matcher.
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use std::path::PathBuf;
+
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tiepoint::{Descriptors, Guide, MatchOptions, Matches, Stereo};
 
-use crate::call::{compute, prepare, raise};
-use crate::features::{DescriptorTable, PyFeatures, rows};
+use crate::arrays::{Column, Matrix, Table, rows};
+use crate::call::compute;
+use crate::engines::engine_for;
+use crate::errors::raise;
+use crate::features::{DescriptorTable, PyFeatures};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyMatches>()?;
     module.add_function(wrap_pyfunction!(match_descriptors, module)?)?;
-    module.add_function(wrap_pyfunction!(match_many, module)?)?;
     module.add_function(wrap_pyfunction!(match_guided, module)?)?;
+    module.add_function(wrap_pyfunction!(match_many, module)?)?;
     module.add_function(wrap_pyfunction!(nearest_two, module)?)
 }
 
 #[pyclass(name = "Matches", module = "tiepoint._native", frozen)]
 pub struct PyMatches(pub Matches);
-
-type Table<'py, T> = Bound<'py, PyArray2<T>>;
-type Column<'py> = Bound<'py, PyArray1<f32>>;
 
 #[pymethods]
 impl PyMatches {
@@ -34,21 +36,35 @@ impl PyMatches {
         Matches::new(rows(&pairs)?.to_vec(), distances.to_vec()?, ratios.to_vec()?).map(Self).map_err(raise)
     }
 
-    /// The pairs, distances and ratios.
-    fn arrays<'py>(&self, py: Python<'py>) -> PyResult<(Table<'py, i64>, Column<'py>, Column<'py>)> {
-        let pairs = PyArray1::from_iter(py, self.0.pairs().as_flattened().iter().map(|&row| i64::from(row)));
-        let [distances, ratios] = [self.0.distances(), self.0.ratios()].map(|column| PyArray1::from_slice(py, column));
-        Ok((pairs.reshape([self.0.len(), 2])?, distances, ratios))
+    fn pairs<'py>(&self, py: Python<'py>) -> PyResult<Table<'py, i64>> {
+        let indices = self.0.pairs().as_flattened().iter().map(|&row| i64::from(row));
+        PyArray1::from_iter(py, indices).reshape([self.0.len(), 2])
+    }
+
+    fn distances<'py>(&self, py: Python<'py>) -> Column<'py, f32> {
+        PyArray1::from_slice(py, self.0.distances())
+    }
+
+    fn ratios<'py>(&self, py: Python<'py>) -> Column<'py, f32> {
+        PyArray1::from_slice(py, self.0.ratios())
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save(path)).map_err(raise)
+    }
+
+    fn save_with_points(&self, py: Python<'_>, path: PathBuf, first: &PyFeatures, second: &PyFeatures) -> PyResult<()> {
+        py.detach(|| self.0.save_with_points(path, &first.0, &second.0)).map_err(raise)
     }
 }
 
 #[derive(FromPyObject)]
-enum Set<'py> {
+enum DescriptorSource<'py> {
     Features(Bound<'py, PyFeatures>),
     Table(DescriptorTable<'py>),
 }
 
-impl Set<'_> {
+impl DescriptorSource<'_> {
     fn descriptors(&self) -> PyResult<Descriptors> {
         let missing = || PyValueError::new_err("features without descriptors cannot be matched");
         match self {
@@ -60,66 +76,87 @@ impl Set<'_> {
 
 #[pyfunction]
 fn match_descriptors(
-    first: Set<'_>,
-    second: Set<'_>,
+    first: DescriptorSource<'_>,
+    second: DescriptorSource<'_>,
     device: &str,
-    options: &Bound<'_, PyDict>,
+    keywords: &Bound<'_, PyDict>,
 ) -> PyResult<PyMatches> {
-    let mut tests = MatchOptions::default();
-    let (engine, first, second) =
-        (prepare(device, options, &mut [&mut tests])?, first.descriptors()?, second.descriptors()?);
-    compute(options.py(), &engine, |engine| engine.match_descriptors(&first, &second, &tests)).map(PyMatches)
+    let mut options = MatchOptions::default();
+    let engine = engine_for(device, keywords, &mut [&mut options])?;
+    let first = first.descriptors()?;
+    let second = second.descriptors()?;
+    compute(keywords.py(), &engine, |engine| engine.match_descriptors(&first, &second, &options)).map(PyMatches)
 }
 
 #[pyfunction]
 fn match_many(
     pairs: Vec<(Bound<'_, PyFeatures>, Bound<'_, PyFeatures>)>,
     device: &str,
-    options: &Bound<'_, PyDict>,
+    keywords: &Bound<'_, PyDict>,
 ) -> PyResult<Vec<PyMatches>> {
-    let mut tests = MatchOptions::default();
-    let engine = prepare(device, options, &mut [&mut tests])?;
+    let mut options = MatchOptions::default();
+    let engine = engine_for(device, keywords, &mut [&mut options])?;
     let pairs: Vec<_> = pairs.iter().map(|(first, second)| (&first.get().0, &second.get().0)).collect();
-    Ok(compute(options.py(), &engine, |engine| engine.match_many(&pairs, &tests))?.into_iter().map(PyMatches).collect())
+    let found = compute(keywords.py(), &engine, |engine| engine.match_many(&pairs, &options))?;
+    Ok(found.into_iter().map(PyMatches).collect())
 }
 
-/// `geometry` is whether the matrix is a homography, the matrix and the threshold; or none for a stereo pair.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct GuidingMatrix {
+    matrix: Matrix,
+    /// Else it is a fundamental matrix.
+    is_homography: bool,
+    threshold: f64,
+}
+
+/// Without `guiding`, the images are a rectified stereo pair.
 #[pyfunction]
 fn match_guided(
     first: &PyFeatures,
     second: &PyFeatures,
-    geometry: Option<(bool, [[f64; 3]; 3], f64)>,
+    guiding: Option<GuidingMatrix>,
     device: &str,
-    options: &Bound<'_, PyDict>,
+    keywords: &Bound<'_, PyDict>,
 ) -> PyResult<PyMatches> {
-    let (mut tests, mut stereo) = (MatchOptions::default(), Stereo::default());
-    let (engine, guide) = match geometry {
-        Some((is_homography, matrix, threshold)) => {
-            let guide = if is_homography { Guide::homography } else { Guide::fundamental };
-            (prepare(device, options, &mut [&mut tests])?, guide(matrix, threshold))
-        }
-        None => (prepare(device, options, &mut [&mut tests, &mut stereo])?, Guide::stereo(stereo)),
+    let mut options = MatchOptions::default();
+    let mut stereo = Stereo::default();
+    let engine = if guiding.is_some() {
+        engine_for(device, keywords, &mut [&mut options])?
+    } else {
+        engine_for(device, keywords, &mut [&mut options, &mut stereo])?
     };
-    compute(options.py(), &engine, |engine| engine.match_guided(&first.0, &second.0, &guide, &tests)).map(PyMatches)
+    let guide = match guiding {
+        Some(guiding) if guiding.is_homography => Guide::homography(guiding.matrix, guiding.threshold),
+        Some(guiding) => Guide::fundamental(guiding.matrix, guiding.threshold),
+        None => Guide::stereo(stereo),
+    };
+    compute(keywords.py(), &engine, |engine| engine.match_guided(&first.0, &second.0, &guide, &options)).map(PyMatches)
+}
+
+#[derive(IntoPyObject)]
+struct NearestTwo<'py> {
+    rows: Table<'py, i64>,
+    distances: Table<'py, f32>,
 }
 
 #[pyfunction]
 fn nearest_two<'py>(
-    first: Set<'py>,
-    second: Set<'py>,
+    first: DescriptorSource<'py>,
+    second: DescriptorSource<'py>,
     device: &str,
-    options: &Bound<'py, PyDict>,
-) -> PyResult<(Table<'py, i64>, Table<'py, f32>)> {
-    let (py, engine, first, second) =
-        (options.py(), prepare(device, options, &mut [])?, first.descriptors()?, second.descriptors()?);
+    keywords: &Bound<'py, PyDict>,
+) -> PyResult<NearestTwo<'py>> {
+    let py = keywords.py();
+    let engine = engine_for(device, keywords, &mut [])?;
+    let first = first.descriptors()?;
+    let second = second.descriptors()?;
     let found = compute(py, &engine, |engine| engine.nearest_two(&first, &second))?;
-    let entries = found
-        .as_flattened()
-        .iter()
-        .map(|entry| entry.map_or((-1, f32::INFINITY), |at| (i64::from(at.index), at.distance)));
-    let (indices, distances): (Vec<_>, Vec<_>) = entries.unzip();
-    Ok((
-        PyArray1::from_vec(py, indices).reshape([found.len(), 2])?,
-        PyArray1::from_vec(py, distances).reshape([found.len(), 2])?,
-    ))
+    let neighbours = found.as_flattened();
+    let rows = neighbours.iter().map(|neighbour| neighbour.map_or(-1, |found| i64::from(found.index)));
+    let distances = neighbours.iter().map(|neighbour| neighbour.map_or(f32::INFINITY, |found| found.distance));
+    Ok(NearestTwo {
+        rows: PyArray1::from_iter(py, rows).reshape([found.len(), 2])?,
+        distances: PyArray1::from_iter(py, distances).reshape([found.len(), 2])?,
+    })
 }

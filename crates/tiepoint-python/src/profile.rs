@@ -3,10 +3,16 @@
 use std::cell::RefCell;
 
 use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict};
 use tiepoint::{Detail, Engine, Timings};
 
 thread_local! {
-    static RECORDING: RefCell<Option<(Detail, Vec<Timings>)>> = const { RefCell::new(None) };
+    static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) };
+}
+
+struct Recording {
+    detail: Detail,
+    calls: Vec<Timings>,
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -16,27 +22,49 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 /// Runs `work`, timed if this thread is recording.
 pub fn timed<T>(engine: &Engine, work: impl FnOnce(&Engine) -> T) -> T {
-    let Some(detail) = RECORDING.with_borrow(|recording| Some(recording.as_ref()?.0)) else { return work(engine) };
+    let detail = RECORDING.with_borrow(|recording| recording.as_ref().map(|recording| recording.detail));
+    let Some(detail) = detail else { return work(engine) };
     let (result, timings) = engine.profile(detail, work);
-    RECORDING.with_borrow_mut(|recording| recording.as_mut().map(|recording| recording.1.push(timings)));
+    RECORDING.with_borrow_mut(|recording| {
+        if let Some(recording) = recording {
+            recording.calls.push(timings);
+        }
+    });
     result
 }
 
 /// False if the thread is recording already.
 #[pyfunction]
 fn start_profile(stages: bool) -> bool {
+    if RECORDING.with_borrow(Option::is_some) {
+        return false;
+    }
     let detail = if stages { Detail::Stages } else { Detail::Total };
-    RECORDING.with_borrow_mut(|recording| recording.is_none() && recording.replace((detail, Vec::new())).is_none())
+    RECORDING.set(Some(Recording { detail, calls: Vec::new() }));
+    true
 }
 
-type Call = (f64, f64, Vec<(String, f64)>, Vec<(String, u64)>);
+/// Times are in seconds.
+#[derive(IntoPyObject)]
+struct CallTimings<'py> {
+    host: f64,
+    device: f64,
+    stages: Bound<'py, PyDict>,
+    counts: Bound<'py, PyDict>,
+}
 
-/// For each call: seconds on the host, on the device and in each stage, and the counts.
 #[pyfunction]
-fn stop_profile() -> Vec<Call> {
-    let call = |timings: Timings| {
-        let stages = timings.stages.into_iter().map(|(name, time)| (name, time.as_secs_f64())).collect();
-        (timings.host.as_secs_f64(), timings.device.as_secs_f64(), stages, timings.counts)
-    };
-    RECORDING.take().into_iter().flat_map(|recording| recording.1).map(call).collect()
+fn stop_profile(py: Python<'_>) -> PyResult<Vec<CallTimings<'_>>> {
+    let Some(recording) = RECORDING.take() else { return Ok(Vec::new()) };
+    let mut calls = Vec::new();
+    for timings in recording.calls {
+        let stages = timings.stages.into_iter().map(|(name, time)| (name, time.as_secs_f64()));
+        calls.push(CallTimings {
+            host: timings.host.as_secs_f64(),
+            device: timings.device.as_secs_f64(),
+            stages: stages.into_py_dict(py)?,
+            counts: timings.counts.into_py_dict(py)?,
+        });
+    }
+    Ok(calls)
 }

@@ -1,0 +1,134 @@
+//! Finding and describing features, and the scale spaces in which that is done.
+
+use numpy::PyReadonlyArray2;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyRange};
+use tiepoint::{Angles, Detector, Pyramid, Surf, draw};
+
+use crate::arrays::rows;
+use crate::call::compute;
+use crate::engines::engine_for;
+use crate::errors::raise;
+use crate::features::{PyFeatures, to_keypoints};
+use crate::image::{AnyImage, HostImage, Pixels, to_array};
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyPyramid>()?;
+    module.add_function(wrap_pyfunction!(describe, module)?)?;
+    module.add_function(wrap_pyfunction!(detect, module)?)?;
+    module.add_function(wrap_pyfunction!(hessian_maps, module)?)
+}
+
+fn angles(are_given: bool) -> Angles {
+    if are_given { Angles::Given } else { Angles::Computed }
+}
+
+#[pyfunction]
+fn detect(image: AnyImage<'_>, method: &str, device: &str, keywords: &Bound<'_, PyDict>) -> PyResult<PyFeatures> {
+    let mut detector: Detector = method.parse().map_err(raise)?;
+    let engine = engine_for(device, keywords, &mut [&mut detector])?;
+    let pixels = image.pixels()?;
+    let features = compute(keywords.py(), &engine, |engine| match &pixels {
+        Pixels::Host(image) => engine.detect(image, detector),
+        Pixels::Cuda(image) => engine.detect_cuda(image, detector),
+    })?;
+    Ok(PyFeatures(features))
+}
+
+#[pyfunction]
+fn describe(
+    image: HostImage<'_>,
+    keypoints: PyReadonlyArray2<'_, f32>,
+    has_angles: bool,
+    method: &str,
+    device: &str,
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<PyFeatures> {
+    let mut detector: Detector = method.parse().map_err(raise)?;
+    let engine = engine_for(device, keywords, &mut [&mut detector])?;
+    let image = image.image()?;
+    let keypoints = to_keypoints(&keypoints)?;
+    let angles = angles(has_angles);
+    let features = compute(keywords.py(), &engine, |engine| engine.describe(&image, &keypoints, angles, detector))?;
+    Ok(PyFeatures(features))
+}
+
+#[derive(IntoPyObject)]
+struct HessianFields<'py> {
+    dxx: Bound<'py, PyAny>,
+    dyy: Bound<'py, PyAny>,
+    dxy: Bound<'py, PyAny>,
+    response: Bound<'py, PyAny>,
+    step: usize,
+}
+
+#[pyfunction]
+fn hessian_maps<'py>(
+    image: HostImage<'py>,
+    octave: usize,
+    interval: usize,
+    device: &str,
+    keywords: &Bound<'py, PyDict>,
+) -> PyResult<HessianFields<'py>> {
+    let py = keywords.py();
+    let mut options = Surf::default();
+    let engine = engine_for(device, keywords, &mut [&mut options])?;
+    let image = image.image()?;
+    let maps = compute(py, &engine, |engine| engine.hessian_maps(&image, &options, octave, interval))?;
+    Ok(HessianFields {
+        dxx: to_array(py, maps.dxx)?,
+        dyy: to_array(py, maps.dyy)?,
+        dxy: to_array(py, maps.dxy)?,
+        response: to_array(py, maps.response)?,
+        step: maps.step,
+    })
+}
+
+#[pyclass(name = "Pyramid", module = "tiepoint._native", frozen)]
+struct PyPyramid(Pyramid<'static>);
+
+#[pymethods]
+impl PyPyramid {
+    #[new]
+    fn new(image: HostImage<'_>, method: &str, device: &str, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let mut detector: Detector = method.parse().map_err(raise)?;
+        let engine = engine_for(device, keywords, &mut [&mut detector])?;
+        let image = image.image()?;
+        keywords.py().detach(|| engine.pyramid(&image, detector)).map(Self).map_err(raise)
+    }
+
+    fn describe(&self, py: Python<'_>, keypoints: PyReadonlyArray2<'_, f32>, has_angles: bool) -> PyResult<PyFeatures> {
+        let keypoints = to_keypoints(&keypoints)?;
+        py.detach(|| self.0.describe(&keypoints, angles(has_angles))).map(PyFeatures).map_err(raise)
+    }
+
+    fn describe_rectangles(&self, py: Python<'_>, rectangles: PyReadonlyArray2<'_, f32>) -> PyResult<PyFeatures> {
+        let rectangles = rows(&rectangles)?;
+        py.detach(|| self.0.describe_rectangles(rectangles)).map(PyFeatures).map_err(raise)
+    }
+
+    fn octaves<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyRange>> {
+        let octaves = self.0.octaves();
+        PyRange::new(py, octaves.start as isize, octaves.end as isize)
+    }
+
+    fn levels(&self, layer: &str) -> PyResult<usize> {
+        Ok(self.0.levels(layer.parse().map_err(raise)?))
+    }
+
+    fn layer<'py>(&self, py: Python<'py>, layer: &str, octave: i32, level: usize) -> PyResult<Bound<'py, PyAny>> {
+        let image = py.detach(|| self.0.layer(layer.parse()?, octave, level)).map_err(raise)?;
+        to_array(py, image)
+    }
+
+    fn draw<'py>(&self, py: Python<'py>, layer: &str, features: Option<&PyFeatures>) -> PyResult<Bound<'py, PyAny>> {
+        let picture = py.detach(|| {
+            let marks = match features {
+                Some(features) => features.0.keypoints()?,
+                None => &[],
+            };
+            draw::pyramid(&self.0, layer.parse()?, marks)
+        });
+        to_array(py, picture.map_err(raise)?)
+    }
+}

@@ -1,0 +1,102 @@
+"""Finding and describing features."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import groupby
+from typing import Literal, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from . import _native, _options, _tensors
+from ._features import Features, keypoint_table
+from ._images import ImageLike, Range, prepare
+from ._keywords import Unpack, takes
+
+Method: TypeAlias = Literal["sift", "gloh", "surf"]
+
+
+@takes("sift", "surf", "engine")
+def detect(
+    image: ImageLike,
+    *,
+    method: Method = "sift",
+    max_features: int | None = None,
+    mask: ImageLike | None = None,
+    upright: bool = False,
+    range: Range | None = None,
+    device: str = "auto",
+    **options: Unpack[_options.Detect],
+) -> Features:
+    """Finds and describes the features of an image, strongest first.
+
+    Args:
+        method: "sift", "gloh" or "surf".
+        max_features: Keep exactly this many, or all if there are fewer.
+        mask: H × W; features are found only where it is not zero.
+        upright: Give every feature the angle 0.
+        range: The sample values of black and white, in place of those that the image suggests.
+        device: "auto", "cpu", "cuda", "cuda:N", "wgpu" or "wgpu:N".
+    """
+    # A mask is applied on the host.
+    home = _tensors.home_of(image, device) if mask is None else None
+    pixels = _tensors.borrow(image, range) if home else prepare(image, range, mask)
+    keywords = {**options, "max_features": max_features, "upright": upright}
+    return Features._wrap(_native.detect(pixels, method, home or str(device), keywords))
+
+
+@takes("sift", "surf", "engine")
+def detect_many(
+    images: Iterable[ImageLike],
+    *,
+    method: Method = "sift",
+    mask: ImageLike | None = None,
+    range: Range | None = None,
+    device: str = "auto",
+    **options: Unpack[_options.DetectMany],
+) -> Iterator[Features]:
+    """`detect` for each image, in order, with decoding, upload, compute and download overlapped.
+
+    Images are drawn only a few ahead of the results, so `images` may be an endless stream. Each must stay
+    unchanged until its features have come out.
+    """
+    if isinstance(images, str | os.PathLike):
+        raise TypeError("detect_many takes several images; for one, call detect")
+    for is_on_gpu, run in groupby(images, lambda image: _tensors.home_of(image) is not None):
+        if is_on_gpu:
+            # Only this thread knows the stream that a CUDA array was made on, and there is nothing to decode or upload.
+            for image in run:
+                yield detect(image, method=method, mask=mask, range=range, device=device, **options)
+        else:
+            load = partial(prepare, range=range, mask=mask)
+            with closing(_native.FeatureStream(run, load, method, str(device), options)) as stream:
+                yield from map(Features._wrap, stream)
+
+
+@takes("sift", "surf", "engine")
+def describe(
+    image: ImageLike,
+    xy: ArrayLike,
+    scale: ArrayLike,
+    angle: ArrayLike | None = None,
+    *,
+    method: Method = "sift",
+    range: Range | None = None,
+    device: str = "auto",
+    **options: Unpack[_options.Describe],
+) -> Features:
+    """Describes given keypoints: one row for each, in order. One that is off the image gets a descriptor of zeros.
+
+    To describe several sets in one image, see `Pyramid`.
+
+    Args:
+        xy: N × 2 positions.
+        scale: The Gaussian σ of each, or of all, in pixels. OpenCV's `size` is twice this.
+        angle: Radians, for each or for all. By default the strongest direction at each keypoint.
+    """
+    keypoints = keypoint_table(xy, scale, 0.0 if angle is None else angle)
+    has_angles = angle is not None
+    return Features._wrap(_native.describe(prepare(image, range), keypoints, has_angles, method, str(device), options))

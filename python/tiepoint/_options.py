@@ -1,0 +1,305 @@
+"""The types of the keywords behind each `**options`. `cargo xtask options` writes this file."""
+
+from typing import Literal, TypeAlias, TypedDict
+
+Decimal: TypeAlias = Literal["auto", "point", "comma"]
+Estimator: TypeAlias = Literal["ransac", "lmeds", "least-squares"]
+Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
+Pairing: TypeAlias = Literal["auto", "exhaustive", "sequential", "gps", "retrieval", "list"]
+Preset: TypeAlias = Literal["classic", "fast", "accurate"]
+Transform: TypeAlias = Literal["translation", "rigid", "similarity", "affine", "homography"]
+
+
+class Engine(TypedDict, total=False):
+    threads: int | None
+    """CPU threads; none means one for each core. Results do not depend on it."""
+    memory_budget: int | None
+    """Working memory of one call, in MiB. Larger images go through it in tiles. None means a quarter of the GPU's
+    memory (1024 where the driver does not tell it), and 16384 on the CPU."""
+    simd: Literal["best", "avx512", "avx2", "baseline"]
+    """The widest vector instructions to use on the CPU."""
+
+
+Warp: TypeAlias = Engine
+
+
+class MatchMany(Engine, total=False):
+    ratio: float
+    """The nearest must be closer than this times the second nearest; 1 turns the test off."""
+    mutual: bool
+    """Each of the two must be the other's nearest."""
+    max_distance: float | None
+    """The largest distance of a match, in the units of the descriptors."""
+
+
+class Fit(Engine, total=False):
+    confidence: float
+    """Sampling ends once a sample of inliers has been drawn with this probability; 1 draws every sample."""
+    max_iterations: int
+    """The most samples to draw."""
+    refuse: bool
+    """Report no model when the support could be chance, or the points leave the model undetermined."""
+    hypotheses: Literal["auto", "cpu", "gpu"]
+    """Where the hypotheses of a homography are made and scored."""
+
+
+class Flow(Engine, total=False):
+    alpha: float | None
+    """The weight of smoothness against the data: 0.2 for classic, and 0.5 for the others."""
+    levels: int | None
+    """The most levels in the pyramid: 5 for classic; the others go on until a level is tiny."""
+    warps: int | None
+    """How often the second frame is warped on each level: 3 for classic; for the others it varies with the level."""
+    iterations: int | None
+    """Solver iterations for each warp: 500 for classic, 8 to 16 for fast, 32 for accurate."""
+
+
+class Match(Engine, total=False):
+    max_row_difference: float
+    """The largest difference between the rows of a match, in pixels."""
+    min_disparity: float
+    """The least disparity: x in the first image minus x in the second."""
+    max_disparity: float
+    """The greatest disparity."""
+    min_scale_ratio: float
+    """The least ratio of the smaller scale to the larger."""
+
+
+class HessianMaps(Engine, total=False):
+    max_features: int | None
+    """Keep exactly this many features, or all if there are fewer."""
+    budget: Literal["strongest", "coarsest", "finest", "spread"]
+    """Which features `max_features` keeps."""
+    regions: int | None
+    """For the budget `spread`, regions along the longer side; none gives each about 16 features."""
+    hessian_threshold: float
+    """The least response, where black is 0 and white 1."""
+    octaves: int
+    """Octaves to search."""
+    intervals: int
+    """Filter sizes in each octave, of which all but the first and last are searched."""
+    initial_scale: float
+    """The filter size f at which the search starts, in pixels."""
+    initial_step: int
+    """Pixels between samples in the first octave."""
+    lobe_length: float
+    """The length of each outer lobe of Dxx and Dyy; the middle one has 2."""
+    lobe_width: float
+    """The width of those lobes."""
+    square_side: float
+    """The side of each square of Dxy."""
+    square_gap: float
+    """The gap between those squares."""
+    edge_scale: float
+    """The weight of Dxy² in the response; higher drops more points on diagonal edges."""
+    subpixel: bool
+    """Fit position and scale between samples."""
+    sign: bool
+    """Record whether each blob is dark or bright. Opposite signs never match."""
+    upright: bool
+    """Give every feature the angle 0."""
+    orientation: Literal["window", "fast"]
+    """How a direction is found."""
+    descriptors: bool
+    """Compute descriptors. They are floats of unit length."""
+    extended: bool
+    """Make descriptors of 128 values instead of 64."""
+    weighted: bool
+    """Weigh a descriptor's samples by a Gaussian of 3.3 × scale."""
+
+
+class Pyramid(Engine, total=False):
+    max_features: int | None
+    """Keep exactly this many features, or all if there are fewer."""
+    budget: Literal["strongest", "coarsest", "finest", "spread"]
+    """Which features `max_features` keeps."""
+    regions: int | None
+    """For the budget `spread`, regions along the longer side; none gives each about 16 features."""
+    first_octave: int
+    """The finest octave: −1 doubles the image, 0 takes it as it is, 1 halves it."""
+    max_side: int | None
+    """Raise the first octave until its longer side, after any doubling, is at most this many pixels."""
+    octaves: int | None
+    """The most octaves to search."""
+    min_side: int
+    """Stop before an octave whose shorter side has fewer pixels than this."""
+    levels: int
+    """Levels searched in each octave."""
+    sigma: float
+    """The blur σ₀ at the start of each octave, in its pixels."""
+    blur_radius: float
+    """The radius of the Gaussians, in their σ."""
+    contrast: float
+    """The least response times `levels`, where black is 0 and white 1. OpenCV's number means the same."""
+    darkness_adaptation: bool
+    """Lower the contrast threshold, by up to ten times, where the image is dark."""
+    edge_ratio: float
+    """The largest ratio of principal curvatures; lower drops more points on edges."""
+    subpixel: bool
+    """Fit position and scale between samples."""
+    sign: bool
+    """Record whether each blob is dark or bright. Opposite signs never match."""
+    upright: bool
+    """Give every feature the angle 0."""
+    orientations: int
+    """The most directions at one point, each a feature of its own."""
+    peak_ratio: float
+    """A further direction needs a histogram peak of this share of the highest."""
+    orientation_window: float
+    """The radius of the window whose gradients give the directions, in units of 1.5 × scale."""
+    descriptor_window: float
+    """The width of a descriptor's cell, in units of scale. GLOH's radius is 3.54 times this."""
+    descriptors: bool
+    """Compute descriptors."""
+    normalization: Literal["root", "plain", "none"]
+    """How descriptors are scaled."""
+    element: Literal["u8", "f32"]
+    """The type of a descriptor's values."""
+
+
+class Detect(Engine, total=False):
+    budget: Literal["strongest", "coarsest", "finest", "spread"]
+    """Which features `max_features` keeps."""
+    regions: int | None
+    """For the budget `spread`, regions along the longer side; none gives each about 16 features."""
+    first_octave: int
+    """The finest octave: −1 doubles the image, 0 takes it as it is, 1 halves it."""
+    max_side: int | None
+    """Raise the first octave until its longer side, after any doubling, is at most this many pixels."""
+    octaves: int | None
+    """The most octaves to search."""
+    min_side: int
+    """Stop before an octave whose shorter side has fewer pixels than this."""
+    levels: int
+    """Levels searched in each octave."""
+    sigma: float
+    """The blur σ₀ at the start of each octave, in its pixels."""
+    blur_radius: float
+    """The radius of the Gaussians, in their σ."""
+    contrast: float
+    """The least response times `levels`, where black is 0 and white 1. OpenCV's number means the same."""
+    darkness_adaptation: bool
+    """Lower the contrast threshold, by up to ten times, where the image is dark."""
+    edge_ratio: float
+    """The largest ratio of principal curvatures; lower drops more points on edges."""
+    subpixel: bool
+    """Fit position and scale between samples."""
+    sign: bool
+    """Record whether each blob is dark or bright. Opposite signs never match."""
+    orientations: int
+    """The most directions at one point, each a feature of its own."""
+    peak_ratio: float
+    """A further direction needs a histogram peak of this share of the highest."""
+    orientation_window: float
+    """The radius of the window whose gradients give the directions, in units of 1.5 × scale."""
+    descriptor_window: float
+    """The width of a descriptor's cell, in units of scale. GLOH's radius is 3.54 times this."""
+    descriptors: bool
+    """Compute descriptors."""
+    normalization: Literal["root", "plain", "none"]
+    """How descriptors are scaled."""
+    element: Literal["u8", "f32"]
+    """The type of a descriptor's values."""
+    hessian_threshold: float
+    """The least response, where black is 0 and white 1."""
+    intervals: int
+    """Filter sizes in each octave, of which all but the first and last are searched."""
+    initial_scale: float
+    """The filter size f at which the search starts, in pixels."""
+    initial_step: int
+    """Pixels between samples in the first octave."""
+    lobe_length: float
+    """The length of each outer lobe of Dxx and Dyy; the middle one has 2."""
+    lobe_width: float
+    """The width of those lobes."""
+    square_side: float
+    """The side of each square of Dxy."""
+    square_gap: float
+    """The gap between those squares."""
+    edge_scale: float
+    """The weight of Dxy² in the response; higher drops more points on diagonal edges."""
+    orientation: Literal["window", "fast"]
+    """How a direction is found."""
+    extended: bool
+    """Make descriptors of 128 values instead of 64."""
+    weighted: bool
+    """Weigh a descriptor's samples by a Gaussian of 3.3 × scale."""
+
+
+class Describe(Detect, total=False):
+    max_features: int | None
+    """Keep exactly this many features, or all if there are fewer."""
+    upright: bool
+    """Give every feature the angle 0."""
+
+
+DetectMany: TypeAlias = Describe
+
+
+class Align(Describe, total=False):
+    coarse_above: float
+    """An image of more megapixels is matched at a lower resolution first, and then in full in a few windows."""
+    ratio: float
+    """The nearest must be closer than this times the second nearest; 1 turns the test off."""
+    mutual: bool
+    """Each of the two must be the other's nearest."""
+    max_distance: float | None
+    """The largest distance of a match, in the units of the descriptors."""
+    confidence: float
+    """Sampling ends once a sample of inliers has been drawn with this probability; 1 draws every sample."""
+    max_iterations: int
+    """The most samples to draw."""
+    seed: int
+    """Chooses the samples. The same seed gives the same result."""
+    refuse: bool
+    """Report no model when the support could be chance, or the points leave the model undetermined."""
+    hypotheses: Literal["auto", "cpu", "gpu"]
+    """Where the hypotheses of a homography are made and scored."""
+
+
+class Colmap(Describe, total=False):
+    neighbours: int | None
+    """Partners for each photo. None means 10 for sequential, 50 for gps and 30 for retrieval."""
+    gps_radius: float | None
+    """For gps, the greatest distance between partners in metres, ignoring altitude."""
+    cameras: Literal["exif", "folder", "all", "each"]
+    """Which photos share one camera."""
+    camera_model: Literal[
+        "simple_pinhole",
+        "pinhole",
+        "simple_radial",
+        "radial",
+        "opencv",
+        "opencv_fisheye",
+        "full_opencv",
+        "simple_radial_fisheye",
+        "radial_fisheye",
+    ]
+    """The camera model."""
+    max_image_side: int | None
+    """A photo with a longer side is reduced to this for detection."""
+    min_inliers: int
+    """The fewest inliers of a verified pair."""
+    guided: bool
+    """In a verified pair, seek more matches where their neighbours point, and drop inliers that those contradict."""
+    ratio: float
+    """The nearest must be closer than this times the second nearest; 1 turns the test off."""
+    mutual: bool
+    """Each of the two must be the other's nearest."""
+    max_distance: float | None
+    """The largest distance of a match, in the units of the descriptors."""
+    estimator: Literal["ransac", "lmeds", "least-squares"]
+    """How to deal with wrong pairs."""
+    threshold: float | None
+    """The largest error of an inlier, in pixels. None means 3 for forward transfer error, and 1 for the Sampson
+    distance of a fundamental matrix."""
+    confidence: float
+    """Sampling ends once a sample of inliers has been drawn with this probability; 1 draws every sample."""
+    max_iterations: int
+    """The most samples to draw."""
+    seed: int
+    """Chooses the samples. The same seed gives the same result."""
+    refuse: bool
+    """Report no model when the support could be chance, or the points leave the model undetermined."""
+    hypotheses: Literal["auto", "cpu", "gpu"]
+    """Where the hypotheses of a homography are made and scored."""

@@ -1,0 +1,81 @@
+"""Resampling images by a matrix or a flow."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native, _options
+from ._geometry import MATRIX_SHAPES, Model, as_homography
+from ._images import ImageLike, as_array, prepare
+from ._keywords import Unpack, takes
+
+
+@takes("warp", "engine")
+def warp(
+    image: ImageLike,
+    matrix_or_flow: ArrayLike,
+    *,
+    shape: tuple[int, ...] | None = None,
+    interpolation: _options.Interpolation = "linear",
+    fill: float = 0,
+    device: str = "auto",
+    **options: Unpack[_options.Warp],
+) -> NDArray[Any]:
+    """Resamples an image, keeping its type and channels.
+
+    Args:
+        matrix_or_flow: A 3 × 3 or 2 × 3 matrix, a `Model` or an `Alignment` from the image to the result, so that
+            `warp(a, align(a, b))` lies on b. Or an H × W × 2 flow from the result to the image, so that
+            `warp(b, flow(a, b))` lies on a.
+        shape: The result's height and width under a matrix; by default those of the alignment's second image, else
+            of `image`. Further entries are ignored, so another image's `.shape` serves.
+        interpolation: How to read between pixels: "nearest", "linear" or "cubic".
+        fill: The value where the image has no pixel.
+    """
+    if isinstance(matrix_or_flow, Model) and matrix_or_flow.model == "fundamental":
+        raise ValueError("a fundamental matrix maps points to lines, so it cannot warp an image")
+    pixels = as_array(image)
+    prepared = prepare(image if isinstance(image, np.ma.MaskedArray) else pixels)
+    mapping = np.asarray(matrix_or_flow)
+    keywords = {"interpolation": interpolation, "fill": float(fill), **options}
+    if mapping.dtype.kind not in "uif":
+        raise TypeError(f"matrix_or_flow must hold real numbers, got {mapping.dtype}")
+
+    if mapping.shape in MATRIX_SHAPES:
+        usual_shape = getattr(matrix_or_flow, "shape_b", pixels.shape)
+        height, width = _height_and_width(shape or usual_shape)
+        warped = _native.warp_by_matrix(prepared, as_homography(mapping), width, height, str(device), keywords)
+    elif mapping.ndim == 3 and mapping.shape[2] == 2:
+        if shape is not None and tuple(shape[:2]) != mapping.shape[:2]:
+            raise ValueError(f"a flow of {mapping.shape[:2]} cannot give the shape {shape}")
+        warped = _native.warp_by_flow(prepared, np.require(mapping, np.float32, ("C", "A")), str(device), keywords)
+    else:
+        raise ValueError(f"expected a 3 × 3 matrix or an H × W × 2 flow, got the shape {mapping.shape}")
+
+    # A single channel keeps its axis if it had one.
+    warped = warped.reshape(warped.shape[:2] + pixels.shape[2:])
+    if np.ma.is_masked(image):
+        return np.ma.masked_invalid(warped)
+    return _with_type(warped, pixels.dtype)
+
+
+def _height_and_width(shape: tuple[int, ...]) -> list[int]:
+    sides = [operator.index(side) for side in shape][:2]
+    if len(sides) < 2 or min(sides) < 1:
+        raise ValueError(f"shape must be (height, width), each at least 1, got {shape}")
+    return sides
+
+
+def _with_type(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Brings back a type that the native module widened."""
+    if dtype.kind == "b":
+        # Booleans went in as 0 and 255.
+        return values >= 128
+    if dtype.kind in "ui" and values.dtype != dtype:
+        limits = np.iinfo(dtype)
+        values = np.clip(np.rint(values), limits.min, limits.max)
+    return values.astype(dtype, copy=False)

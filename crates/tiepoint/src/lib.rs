@@ -39,6 +39,7 @@ mod locks;
 mod matching;
 mod matrix;
 mod options;
+mod quantile;
 #[cfg(test)]
 mod testing;
 mod timings;

@@ -1,47 +1,55 @@
 //! One try at a model: the matches between some pairs of views, and the fit to them.
 
 use super::AlignOptions;
-use crate::matrix::{Matrix, cofactors, from_rows, jacobian, project, to_rows};
-use crate::{Engine, Error, Features, Guide, Keypoint, Matches, Model, PointPairs, Result, RobustOptions};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::features::{Features, Keypoint};
+use crate::geometry::{Model, PointPairs, RobustOptions, Transform, marked};
+use crate::matching::{Guide, Matches};
+use crate::matrix::{Matrix, adjugate, area_ratio, from_rows, jacobian, project, to_rows};
+use crate::quantile::quantile;
+
+/// Two keypoints agree if their directions do within 35° and their scales within a factor of 2, which one wrong match
+/// in ten does.
+const LEAST_COSINE: f64 = 0.82;
+const MOST_SCALE_RATIO: f64 = 2.0;
+/// Their agreement is tested on this many inliers, which tell its share to about 4%.
+const AGREEMENT_SAMPLE: usize = 128;
+/// A guided match must be about as near as true ones are: up to a tenth beyond the distance of 95% of the inliers.
+const DISTANCE_QUANTILE: f64 = 0.95;
+const DISTANCE_SLACK: f32 = 1.1;
+/// Guided matching looks this many thresholds around, which is as far as a pair adds to a model's support.
+const GUIDE_RADIUS: f64 = 2.0;
+/// In the pixels of a view, that radius is at least as wide as keypoints are placed, and finite.
+const LEAST_RADIUS: f64 = 1.0;
+const GREATEST_RADIUS: f64 = 1e6;
 
 /// The features of one view of an image.
 #[derive(Clone)]
-pub(super) struct Sighting {
+pub(super) struct ViewFeatures {
     pub features: Features,
     /// From the view's pixels to the image's.
     pub to_image: Matrix,
 }
 
 /// A view of the first image, a view of the second, and their matches.
-pub(super) struct Link {
-    pub views: [Sighting; 2],
+pub(super) struct MatchedViews {
+    pub views: [ViewFeatures; 2],
     pub matches: Matches,
 }
 
-pub(super) struct Attempt {
-    links: Vec<Link>,
-    /// All matches, in the pixels of the images.
-    pub points: PointPairs,
-    pub model: Model,
-    /// The independent inliers whose keypoints also turn and grow as the model says.
-    pub support: usize,
-}
-
-/// A gradient's direction agrees within 35° and a scale within a factor of 2, which one wrong match in ten does.
-const LEAST_COSINE: f64 = 0.82;
-const MOST_SCALE_RATIO: f64 = 2.0;
-/// Guided matching takes a pair up to a tenth beyond the distance that this share of the first inliers have.
-const DISTANCE_QUANTILE: f64 = 0.95;
-
-impl Link {
+impl MatchedViews {
     /// From the first view to the second, under a model of the images.
     fn between_views(&self, model: &Matrix) -> Matrix {
-        (cofactors(&self.views[1].to_image).transpose() * model * self.views[0].to_image).normalize()
+        let [first, second] = &self.views;
+        (adjugate(&second.to_image) * model * first.to_image).normalize()
     }
 
+    /// The two keypoints of each match.
     fn keypoints(&self) -> Result<impl Iterator<Item = [&Keypoint; 2]>> {
-        let sides = [self.views[0].features.keypoints()?, self.views[1].features.keypoints()?];
-        Ok(self.matches.pairs().iter().map(move |pair| [0, 1].map(|side| &sides[side][pair[side] as usize])))
+        let first = self.views[0].features.keypoints()?;
+        let second = self.views[1].features.keypoints()?;
+        Ok(self.matches.pairs().iter().map(move |&[a, b]| [&first[a as usize], &second[b as usize]]))
     }
 }
 
@@ -49,122 +57,154 @@ fn position(keypoint: &Keypoint) -> [f64; 2] {
     [keypoint.x.into(), keypoint.y.into()]
 }
 
-fn points(links: &[Link]) -> Result<PointPairs> {
-    let (mut sides, mut quality) = ([Vec::new(), Vec::new()], Vec::new());
-    for link in links {
-        for pair in link.keypoints()? {
-            (0..2).for_each(|side| sides[side].push(project(&link.views[side].to_image, position(pair[side]))));
+/// All matches, in the pixels of the images.
+fn points_of(view_pairs: &[MatchedViews]) -> Result<PointPairs> {
+    let mut first = Vec::new();
+    let mut second = Vec::new();
+    let mut quality = Vec::new();
+    for matched in view_pairs {
+        for [a, b] in matched.keypoints()? {
+            first.push(project(&matched.views[0].to_image, position(a)));
+            second.push(project(&matched.views[1].to_image, position(b)));
         }
-        quality.extend(link.matches.ratios().iter().map(|ratio| 1.0 - ratio));
+        quality.extend(matched.matches.ratios().iter().map(|ratio| 1.0 - ratio));
     }
-    let [first, second] = sides;
     PointPairs::new(first, second)?.with_quality(quality)
 }
 
 /// Whether the size and direction of the second keypoint are those of the first under `mapping`.
 fn frames_agree(mapping: &Matrix, [first, second]: [&Keypoint; 2]) -> bool {
     let [[a, b], [c, d]] = jacobian(mapping, position(first));
-    let ((sin, cos), (to_sin, to_cos)) = (f64::from(first.angle).sin_cos(), f64::from(second.angle).sin_cos());
-    // A gradient maps by the inverse transpose. A mirror image has no root here, and so does not agree.
-    let (x, y) = (d * cos - c * sin, a * sin - b * cos);
-    let growth = f64::from(second.scale / first.scale) / (a * d - b * c).sqrt();
-    let is_upright = first.angle == 0.0 && second.angle == 0.0;
-    (is_upright || x * to_cos + y * to_sin >= LEAST_COSINE * x.hypot(y))
-        && (1.0 / MOST_SCALE_RATIO..=MOST_SCALE_RATIO).contains(&growth)
+    // A mirror image has no root here, and so does not agree.
+    let scale_ratio = f64::from(second.scale / first.scale) / (a * d - b * c).sqrt();
+    if !(1.0 / MOST_SCALE_RATIO..=MOST_SCALE_RATIO).contains(&scale_ratio) {
+        return false;
+    }
+    if first.angle == 0.0 && second.angle == 0.0 {
+        // Upright features have no direction.
+        return true;
+    }
+    // A gradient maps by the inverse transpose.
+    let (sin, cos) = f64::from(first.angle).sin_cos();
+    let x = d * cos - c * sin;
+    let y = a * sin - b * cos;
+    let (second_sin, second_cos) = f64::from(second.angle).sin_cos();
+    x * second_cos + y * second_sin >= LEAST_COSINE * x.hypot(y)
+}
+
+/// The independent inliers, times the share of inliers whose frames agree.
+fn support_of(model: &Model, view_pairs: &[MatchedViews]) -> Result<usize> {
+    let matrix = from_rows(&model.matrix());
+    let step = model.inlier_count() / AGREEMENT_SAMPLE + 1;
+    let mut tested = 0;
+    let mut agreeing = 0;
+    let mut first_match = 0;
+    for matched in view_pairs {
+        let mapping = matched.between_views(&matrix);
+        let marks = &model.inliers()[first_match..];
+        first_match += matched.matches.len();
+        for (keypoints, _) in matched.keypoints()?.zip(marks).filter(|(_, is_inlier)| **is_inlier).step_by(step) {
+            tested += 1;
+            agreeing += usize::from(frames_agree(&mapping, keypoints));
+        }
+    }
+    Ok(model.independent_inliers() * agreeing / tested.max(1))
+}
+
+pub(super) struct Attempt {
+    view_pairs: Vec<MatchedViews>,
+    /// All matches, in the pixels of the images.
+    pub points: PointPairs,
+    pub model: Model,
+    /// The independent inliers whose keypoints also turn and grow as the model says.
+    pub support: usize,
 }
 
 impl Attempt {
-    /// Fits a model to the matches of all `links`. The inner error is the reason why there is none.
+    /// Fits a model to the matches of all `view_pairs`, or gives [`Error::NoModel`].
     pub fn fit(
         engine: &Engine,
-        links: Vec<Link>,
-        options: &AlignOptions,
+        view_pairs: Vec<MatchedViews>,
+        transform: Transform,
         robust: &RobustOptions,
-    ) -> Result<Result<Self, String>> {
-        let points = points(&links)?;
-        match engine.find_transform(&points, options.model, robust) {
-            Err(Error::NoModel(reason)) => Ok(Err(reason)),
-            model => Ok(Ok(Self::new(links, points, model?)?)),
-        }
+    ) -> Result<Self> {
+        let points = points_of(&view_pairs)?;
+        let model = engine.find_transform(&points, transform, robust)?;
+        let support = support_of(&model, &view_pairs)?;
+        Ok(Self { view_pairs, points, model, support })
     }
 
-    fn new(links: Vec<Link>, points: PointPairs, model: Model) -> Result<Self> {
-        const SAMPLE: usize = 128;
-        let (matrix, step) = (from_rows(&model.matrix()), model.inlier_count() / SAMPLE + 1);
-        let (mut inliers, mut tested, mut agreeing) = (model.inliers(), 0, 0);
-        for link in &links {
-            let (mapping, own) =
-                (link.between_views(&matrix), inliers.split_off(..link.matches.len()).unwrap_or_default());
-            for (pair, _) in link.keypoints()?.zip(own).filter(|(_, inlier)| **inlier).step_by(step) {
-                (tested, agreeing) = (tested + 1, agreeing + usize::from(frames_agree(&mapping, pair)));
-            }
+    /// As [`Self::fit`], where the reason for no model does not matter.
+    pub fn try_fit(
+        engine: &Engine,
+        view_pairs: Vec<MatchedViews>,
+        transform: Transform,
+        robust: &RobustOptions,
+    ) -> Result<Option<Self>> {
+        match Self::fit(engine, view_pairs, transform, robust) {
+            Err(Error::NoModel(_)) => Ok(None),
+            result => result.map(Some),
         }
-        let support = model.independent_inliers() * agreeing / tested.max(1);
-        Ok(Self { links, points, model, support })
     }
 
     pub fn matrix(&self) -> Matrix {
         from_rows(&self.model.matrix())
     }
 
-    pub fn inlier_points(&self) -> Result<PointPairs> {
-        select(&self.points, self.model.inliers())
+    pub fn inlier_points(&self) -> PointPairs {
+        self.points.select(self.model.inliers())
     }
 
     /// The ratio of the model's two stretches, amid its inliers: 1 for a view from straight on.
     pub fn tilt(&self) -> f64 {
-        let inliers = self.points.first().iter().zip(self.model.inliers()).filter(|(_, inlier)| **inlier);
-        let count = self.model.inlier_count().max(1) as f64;
-        let centre = inliers.fold([0.0; 2], |sum, (point, _)| [sum[0] + point[0] / count, sum[1] + point[1] / count]);
+        let inliers = marked(self.points.first(), self.model.inliers());
+        let mut centre = [0.0; 2];
+        for [x, y] in &inliers {
+            centre[0] += x / inliers.len() as f64;
+            centre[1] += y / inliers.len() as f64;
+        }
+        // A 2 × 2 matrix is a scaled turn plus a scaled reflection. Its singular values are the sum and the difference
+        // of their scales.
         let [[a, b], [c, d]] = jacobian(&self.matrix(), centre);
-        let (conformal, rest) = ((a + d).hypot(c - b), (a - d).hypot(c + b));
-        (conformal + rest) / (conformal - rest).abs()
+        let turn = (a + d).hypot(c - b);
+        let reflection = (a - d).hypot(c + b);
+        (turn + reflection) / (turn - reflection).abs()
     }
 
     /// Matches again among only the keypoints that the model brings together, and refits.
     ///
     /// Within so small a gate the ratio test says little, so a match must be as near as true ones are.
-    pub fn guided(self, engine: &Engine, options: &AlignOptions, robust: &RobustOptions) -> Result<Self> {
-        let distances = self.links.iter().flat_map(|link| link.matches.distances()).zip(self.model.inliers());
-        let mut distances: Vec<f32> = distances.filter(|(_, inlier)| **inlier).map(|(&distance, _)| distance).collect();
-        if distances.is_empty() || !self.model.threshold().is_finite() {
+    pub fn guided(self, engine: &Engine, options: &AlignOptions) -> Result<Self> {
+        let inlier_count = self.model.inlier_count();
+        let threshold = self.model.threshold();
+        if inlier_count == 0 || !threshold.is_finite() {
             return Ok(self);
         }
-        let rank = (DISTANCE_QUANTILE * distances.len() as f64) as usize;
-        let farthest = *distances.select_nth_unstable_by(rank, f32::total_cmp).1 * 1.1;
-        let matching = options
-            .matching
-            .clone()
-            .max_distance(Some(farthest.min(options.matching.max_distance.unwrap_or(f32::MAX))));
-        let (matrix, threshold) = (self.matrix(), self.model.threshold());
-        let rematch = |link: &Link| {
-            let [[a, b], [c, d]] = jacobian(&link.views[1].to_image, [0.0; 2]);
-            let radius = (2.0 * threshold / (a * d - b * c).abs().sqrt()).clamp(1.0, 1e6);
-            let guide = Guide::homography(to_rows(&link.between_views(&matrix)), radius);
-            let matches = engine.match_guided(&link.views[0].features, &link.views[1].features, &guide, &matching)?;
-            Ok(Link { views: link.views.clone(), matches })
-        };
-        let links = self.links.iter().map(rematch).collect::<Result<Vec<_>>>()?;
-        let points = points(&links)?;
-        if points.len() < distances.len() {
-            return Ok(self);
-        }
-        let model = engine.stage("fit", || {
-            engine.refit(&points, options.model, &matrix, &robust.clone().threshold(Some(threshold)))
-        })?;
-        // What the model itself gathered is no further evidence for it.
-        Ok(if model.inlier_count() > distances.len() {
-            Self { links, points, model, support: self.support }
-        } else {
-            self
-        })
-    }
-}
+        let distances: Vec<f32> = self.view_pairs.iter().flat_map(|pair| pair.matches.distances()).copied().collect();
+        let farthest = quantile(&mut marked(&distances, self.model.inliers()), DISTANCE_QUANTILE) * DISTANCE_SLACK;
+        let farthest = farthest.min(options.matching.max_distance.unwrap_or(f32::MAX));
+        let matching = options.matching.clone().max_distance(Some(farthest));
 
-/// The pairs that are marked.
-pub(super) fn select(points: &PointPairs, marks: &[bool]) -> Result<PointPairs> {
-    let side = |points: &[[f64; 2]]| {
-        points.iter().zip(marks).filter(|(_, marked)| **marked).map(|(point, _)| *point).collect()
-    };
-    PointPairs::new(side(points.first()), side(points.second()))
+        let matrix = self.matrix();
+        let mut view_pairs = Vec::new();
+        for matched in &self.view_pairs {
+            let [first, second] = &matched.views;
+            let view_pixel = area_ratio(&second.to_image, [0.0; 2]).sqrt();
+            let radius = (GUIDE_RADIUS * threshold / view_pixel).clamp(LEAST_RADIUS, GREATEST_RADIUS);
+            let guide = Guide::homography(to_rows(&matched.between_views(&matrix)), radius);
+            let matches = engine.match_guided(&first.features, &second.features, &guide, &matching)?;
+            view_pairs.push(MatchedViews { views: matched.views.clone(), matches });
+        }
+        let points = points_of(&view_pairs)?;
+        if points.len() < inlier_count {
+            return Ok(self);
+        }
+        let robust = options.robust.clone().threshold(Some(threshold));
+        let model = engine.stage("fit", || engine.refit(&points, options.model, &matrix, &robust))?;
+        if model.inlier_count() <= inlier_count {
+            return Ok(self);
+        }
+        // What the model itself gathered is no further evidence for it.
+        Ok(Self { view_pairs, points, model, support: self.support })
+    }
 }

@@ -4,224 +4,303 @@
 //! Perdoch 2015). Whatever a weak attempt suggests is put to a test: one image is resampled by it onto the other and
 //! matched afresh. A true model then gains many matches, and a false one has none.
 
+use std::cmp::Reverse;
 use std::f64::consts::PI;
 
 use rayon::prelude::*;
 
 use super::AlignOptions;
-use super::attempt::{Attempt, Link, Sighting};
+use super::attempt::{Attempt, MatchedViews, ViewFeatures};
 use super::overlap::Overlap;
 use super::view::View;
-use crate::image::{Grey, GreyPixels};
+use crate::device::Device;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::geometry::{RobustOptions, Transform};
+use crate::image::{Grey, GreyPixels, Image};
+use crate::matching::Matches;
 use crate::matrix::Matrix;
-use crate::{Device, Engine, Error, Image, Result, RobustOptions, Transform};
 
-/// Support from which a model is beyond doubt.
-const FIRM: usize = 15;
-/// Support from which more matches no longer make the model better.
-const AMPLE: usize = 500;
-/// The least support that is reported, once nothing better can be found.
-const LEAST: usize = 8;
-/// The least support that is worth a test.
-const HINT: usize = 5;
-/// Above this tilt and below this support, rectified views give a much better fit.
-const OBLIQUE: (f64, usize) = (1.5, 200);
-/// Each tilt with its number of directions. Features bear a tilt of about 1.8, so these reach to 2, 5 and 12.
-const TILTS: [(f64, usize); 3] = [(2.0, 4), (3.6, 8), (6.5, 14)];
-/// Images are reduced to this many pixels before they are tilted.
-const TILT_PIXELS: f64 = 1e6;
-/// The most descriptor distances to compute between two huge images.
+/// The least support that is worth a test: one match more than a homography fits at will.
+const SUPPORT_TO_TEST: usize = 5;
+/// The least support that is reported, once nothing better can be found: twice what a homography fits at will.
+const LEAST_SUPPORT: usize = 8;
+/// Support from which a model is beyond doubt. COLMAP asks as many inliers of a pair.
+const FIRM_SUPPORT: usize = 15;
+/// Support from which more matches no longer make the model better: its error is an eighth of the keypoints'.
+const AMPLE_SUPPORT: usize = 500;
+/// Above this tilt keypoints are badly placed, and rectified views give a much better fit,
+const OBLIQUE_TILT: f64 = 1.5;
+/// unless this many of them average that out.
+const OBLIQUE_SUPPORT: usize = 200;
+/// The windows of a huge image hold fewer matches than all of it, but more precise ones. One in this many will do.
+const WINDOWS_KEEP_ONE_IN: usize = 8;
+/// The most descriptor distances to compute between two huge images, which is seconds on a CPU.
 const MOST_COMPARISONS: usize = 1 << 32;
 
-pub(super) struct Search<'a> {
-    pub engine: &'a Engine,
-    pub greys: [&'a Grey<'a>; 2],
-    pub options: &'a AlignOptions,
-    best: Option<Attempt>,
-    reason: Option<String>,
+/// A shortening of an image, in evenly spaced directions.
+struct Tilt {
+    factor: f64,
+    directions: usize,
 }
 
-impl<'a> Search<'a> {
-    pub fn run(engine: &'a Engine, greys: [&'a Grey<'a>; 2], options: &'a AlignOptions) -> Result<Attempt> {
-        let mut search = Self { engine, greys, options, best: None, reason: None };
-        search.escalate()?;
-        let reason = match search.best {
-            Some(best) if best.support >= LEAST || !options.robust.refuse => {
-                return if options.guided && best.support < AMPLE {
-                    best.guided(engine, options, &options.robust)
-                } else {
-                    Ok(best)
-                };
-            }
-            Some(best) => format!("only {} independent matches agree, and {LEAST} are needed", best.support),
-            None => search.reason.unwrap_or_default(),
-        };
-        Err(Error::NoModel(reason))
+/// Features bear a tilt of about 1.8, so these reach to 2, 5 and 12.
+const TILTS: [Tilt; 3] =
+    [Tilt { factor: 2.0, directions: 4 }, Tilt { factor: 3.6, directions: 8 }, Tilt { factor: 6.5, directions: 14 }];
+/// Images are reduced to this many pixels before they are tilted, since 52 views are made of them.
+const TILT_PIXELS: f64 = 1e6;
+/// The most samples for each pair of tilted views: half the default, since most of them hold no model.
+const TILT_ITERATIONS: u32 = 20_000;
+/// Errors are stretched along a tilt, so the threshold is widened by the least of them.
+const TILT_THRESHOLD_FACTOR: f64 = 2.0;
+/// The best attempts of a step that are tested. A true model is seen from either image, so it is among two.
+const ATTEMPTS_TESTED: usize = 2;
+
+/// The best model between two images, or [`Error::NoModel`].
+pub(super) fn find_model(engine: &Engine, greys: [&Grey<'_>; 2], options: &AlignOptions) -> Result<Attempt> {
+    let mut search = Search { engine, greys, options, best: None, first_refusal: None };
+    search.escalate()?;
+    let Some(best) = search.best else { return Err(Error::NoModel(search.first_refusal.unwrap_or_default())) };
+    if options.robust.refuse && best.support < LEAST_SUPPORT {
+        let reason = format!("only {} independent matches agree, and {LEAST_SUPPORT} are needed", best.support);
+        return Err(Error::NoModel(reason));
+    }
+    if options.guided && best.support < AMPLE_SUPPORT { best.guided(engine, options) } else { Ok(best) }
+}
+
+struct Search<'a> {
+    engine: &'a Engine,
+    greys: [&'a Grey<'a>; 2],
+    options: &'a AlignOptions,
+    best: Option<Attempt>,
+    /// Why the first plain attempt gave no model.
+    first_refusal: Option<String>,
+}
+
+impl Search<'_> {
+    fn escalate(&mut self) -> Result<()> {
+        let coarse_views = self.greys.map(|grey| self.coarse_view(grey));
+        let has_huge_image = coarse_views.iter().any(Option::is_some);
+        let plain = self.detect_both(coarse_views)?;
+        self.try_views(&plain, &self.robust_options_for(&plain[1]))?;
+        self.try_rectifying_best(has_huge_image)?;
+        if !self.is_firm() && has_huge_image {
+            self.try_full_resolution()?;
+        }
+        if !self.is_firm() && self.may_tilt() {
+            self.try_tilts(plain)?;
+        }
+        Ok(())
     }
 
     fn is_firm(&self) -> bool {
-        self.best.as_ref().is_some_and(|best| best.support >= FIRM)
+        self.best.as_ref().is_some_and(|best| best.support >= FIRM_SUPPORT)
     }
 
-    fn budget(&self) -> f64 {
+    fn may_tilt(&self) -> bool {
+        self.options.tilts && matches!(self.options.model, Transform::Affine | Transform::Homography)
+    }
+
+    /// The most pixels of an image that is matched as it is.
+    fn pixel_budget(&self) -> f64 {
         self.options.coarse_above * 1e6
     }
 
-    fn escalate(&mut self) -> Result<()> {
-        let may_tilt = self.options.tilts && matches!(self.options.model, Transform::Affine | Transform::Homography);
-        let is_huge = self.greys.map(|grey| (grey.width * grey.height) as f64 > self.budget());
-        let coarse = [0, 1].map(|side| is_huge[side].then(|| View::reduced(self.greys[side], self.budget() / 4.0)));
-        let mut plain = self.sight_both(coarse)?;
-        self.best = self.try_views(&plain, self.robust_for(&plain[1]))?;
-        if let Some(best) = &self.best {
-            let is_oblique = best.tilt() > OBLIQUE.0 && best.support < OBLIQUE.1;
-            if is_huge.contains(&true) || may_tilt && (is_oblique || best.support < FIRM) {
-                let confirmed = self.rectified(best)?;
-                // Windows of a huge image hold fewer matches than all of it, but more precise ones.
-                let needed = if is_huge.contains(&true) { FIRM.max(best.support / 8) } else { best.support };
-                self.best = confirmed.filter(|confirmed| confirmed.support >= needed).or(self.best.take());
-            }
-        }
-        if !self.is_firm() && is_huge.contains(&true) {
-            self.try_full_resolution()?;
-        }
-        if self.is_firm() || !may_tilt {
-            return Ok(());
-        }
-        let bases = self.greys.map(|grey| View::reduced(grey, TILT_PIXELS.min(self.budget())));
-        if bases.iter().any(|base| base.to_image != Matrix::identity()) {
-            plain = self.sight_both(bases.map(Some))?;
-        }
-        self.try_tilts(&bases, &plain)
+    /// For a huge image, a view with half the side that the budget allows.
+    fn coarse_view(&self, grey: &Grey<'_>) -> Option<View> {
+        let is_huge = (grey.width * grey.height) as f64 > self.pixel_budget();
+        if is_huge { Some(View::reduced(grey, self.pixel_budget() / 4.0)) } else { None }
     }
 
-    /// Detects in a view of an image, or in the image itself.
-    fn sight(&self, side: usize, view: Option<&View>) -> Result<Sighting> {
+    /// Detects in a view of the image `side`, or in the image itself.
+    fn detect(&self, side: usize, view: Option<&View>) -> Result<ViewFeatures> {
         let grey = self.greys[side];
-        let image = view.map_or_else(|| borrow(grey), |view| view.image(self.engine, grey))?;
+        let image = match view {
+            Some(view) => view.image(self.engine, grey)?,
+            None => as_image(grey)?,
+        };
         let features = self.engine.detect(&image, &self.options.detector)?;
+        // Reading them downloads them, here where another view can overlap that.
         features.keypoints()?;
-        Ok(Sighting { features, to_image: view.map_or_else(Matrix::identity, |view| view.to_image) })
+        Ok(ViewFeatures { features, to_image: view.map_or_else(Matrix::identity, |view| view.to_image) })
     }
 
     /// On a GPU, one image is uploaded while the other is worked on. On the CPU that would only double the memory.
-    fn sight_both(&self, views: [Option<View>; 2]) -> Result<[Sighting; 2]> {
-        let sight = |side: usize| self.sight(side, views[side].as_ref());
+    fn detect_both(&self, views: [Option<View>; 2]) -> Result<[ViewFeatures; 2]> {
+        let detect = |side: usize| self.detect(side, views[side].as_ref());
         if self.engine.device().device == Device::Cpu {
-            return Ok([sight(0)?, sight(1)?]);
+            return Ok([detect(0)?, detect(1)?]);
         }
-        let (first, second) = self.engine.parallel(|| Ok(rayon::join(|| sight(0), || sight(1))))?;
+        let (first, second) = self.engine.parallel(|| Ok(rayon::join(|| detect(0), || detect(1))))?;
         Ok([first?, second?])
     }
 
     /// The caller's options, with the threshold widened by as much as the second image was reduced.
-    fn robust_for(&self, second: &Sighting) -> RobustOptions {
-        let (robust, step) = (self.options.robust.clone(), second.to_image.column(1).norm());
-        let threshold = robust.threshold.unwrap_or(3.0) * step;
-        robust.threshold(Some(threshold))
+    fn robust_options_for(&self, second: &ViewFeatures) -> RobustOptions {
+        // A tilt shortens a view along its x axis, so its y axis shows the reduction alone.
+        let reduction = second.to_image.column(1).norm();
+        let threshold = self.options.robust.transfer_threshold() * reduction;
+        self.options.robust.clone().threshold(Some(threshold))
     }
 
-    fn link(&self, views: &[Sighting; 2]) -> Result<Link> {
+    fn match_views(&self, views: &[ViewFeatures; 2]) -> Result<MatchedViews> {
         let matches = self.engine.match_features(&views[0].features, &views[1].features, &self.options.matching)?;
-        Ok(Link { views: views.clone(), matches })
+        Ok(MatchedViews { views: views.clone(), matches })
     }
 
-    fn try_views(&mut self, views: &[Sighting; 2], robust: RobustOptions) -> Result<Option<Attempt>> {
-        let attempt = Attempt::fit(self.engine, vec![self.link(views)?], self.options, &robust)?;
-        let empty = views.iter().zip(["first", "second"]).find(|(view, _)| view.features.is_empty());
-        let explain = |reason| empty.map_or(reason, |(_, name)| format!("the {name} image has no features"));
-        Ok(attempt.map_err(|reason| self.reason.get_or_insert(explain(reason))).ok())
+    /// Keeps an attempt that has more support than the best so far.
+    fn offer(&mut self, attempt: Attempt) {
+        if self.best.as_ref().is_none_or(|best| attempt.support > best.support) {
+            self.best = Some(attempt);
+        }
     }
 
-    fn offer(&mut self, attempt: Option<Attempt>) {
-        let known = self.best.as_ref().map(|best| best.support);
-        self.best = attempt.filter(|attempt| Some(attempt.support) > known).or(self.best.take());
+    fn try_views(&mut self, views: &[ViewFeatures; 2], robust: &RobustOptions) -> Result<()> {
+        match Attempt::fit(self.engine, vec![self.match_views(views)?], self.options.model, robust) {
+            Ok(attempt) => self.offer(attempt),
+            Err(Error::NoModel(reason)) => {
+                self.first_refusal.get_or_insert(match views {
+                    [first, _] if first.features.is_empty() => "the first image has no features".into(),
+                    [_, second] if second.features.is_empty() => "the second image has no features".into(),
+                    _ => reason,
+                });
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Replaces a coarse, oblique or weak model by that of the views that it rectifies.
+    fn try_rectifying_best(&mut self, is_coarse: bool) -> Result<()> {
+        let Some(best) = &self.best else { return Ok(()) };
+        let is_oblique = best.support < OBLIQUE_SUPPORT && best.tilt() > OBLIQUE_TILT;
+        let needed = if is_coarse {
+            FIRM_SUPPORT.max(best.support / WINDOWS_KEEP_ONE_IN)
+        } else if self.may_tilt() && (is_oblique || !self.is_firm()) {
+            best.support
+        } else {
+            return Ok(());
+        };
+        if let Some(rectified) = self.rectified(best)?
+            && rectified.support >= needed
+        {
+            self.best = Some(rectified);
+        }
+        Ok(())
     }
 
     /// For a small overlap or a small image, which a reduced view does not show: the strongest features of both.
     fn try_full_resolution(&mut self) -> Result<()> {
-        let mut views = [self.sight(0, None)?, self.sight(1, None)?];
-        let most = MOST_COMPARISONS
-            / views.iter().map(|view| view.features.len()).fold(MOST_COMPARISONS.isqrt(), usize::min).max(1);
-        for view in views.iter_mut().filter(|view| view.features.len() > most) {
-            view.features = view.features.select(&(0..most).collect::<Vec<_>>())?;
+        let mut views = [self.detect(0, None)?, self.detect(1, None)?];
+        // What the smaller set leaves of the comparisons goes to the larger.
+        let smaller = views[0].features.len().min(views[1].features.len()).clamp(1, MOST_COMPARISONS.isqrt());
+        let most_features = MOST_COMPARISONS / smaller;
+        for view in &mut views {
+            if view.features.len() > most_features {
+                view.features = view.features.select(&Vec::from_iter(0..most_features))?;
+            }
         }
-        let attempt = self.try_views(&views, self.options.robust.clone())?;
-        self.offer(attempt);
-        Ok(())
+        self.try_views(&views, &self.options.robust)
     }
 
-    /// Matches afresh with one image resampled onto the other by `hint`.
-    fn rectified(&self, hint: &Attempt) -> Result<Option<Attempt>> {
-        if hint.support < HINT {
+    /// Matches afresh with one image resampled onto the other by the model of `attempt`.
+    fn rectified(&self, attempt: &Attempt) -> Result<Option<Attempt>> {
+        if attempt.support < SUPPORT_TO_TEST {
             return Ok(None);
         }
-        let overlap = Overlap::new(self.greys, &hint.matrix(), &hint.inlier_points()?, (self.budget() / 2.0) as usize);
-        let link = |window| self.link(&self.sight_both(overlap.views(window).map(Some))?);
-        let links = overlap.windows.iter().map(link).collect::<Result<_>>()?;
-        Ok(Attempt::fit(self.engine, links, self.options, &self.options.robust)?.ok())
+        // Each window is rendered from both images.
+        let budget = (self.pixel_budget() / 2.0) as usize;
+        let overlap = Overlap::new(self.greys, &attempt.matrix(), &attempt.inlier_points(), budget);
+        let mut view_pairs = Vec::new();
+        for window in &overlap.windows {
+            let views = self.detect_both(overlap.views(window).map(Some))?;
+            view_pairs.push(self.match_views(&views)?);
+        }
+        Attempt::try_fit(self.engine, view_pairs, self.options.model, &self.options.robust)
     }
 
     /// Each step tilts either image against the plain other. The last one tilts both, by the least tilt.
-    fn try_tilts(&mut self, bases: &[View; 2], plain: &[Sighting; 2]) -> Result<()> {
-        let mut mild = Vec::new();
-        for (tilt, directions) in TILTS {
-            let sight = |at: usize| {
-                let (side, angle) = (at / directions, (at % directions) as f64 * PI / directions as f64);
-                self.sight(side, Some(&bases[side].tilted(tilt, angle)))
-            };
-            let tilted: Vec<Sighting> =
-                self.engine.parallel(|| (0..2 * directions).into_par_iter().map(sight).collect())?;
-            let (firsts, seconds) = tilted.split_at(directions);
-            let pairs =
-                firsts.iter().map(|first| [first, &plain[1]]).chain(seconds.iter().map(|second| [&plain[0], second]));
-            self.try_pairs(pairs.collect())?;
+    fn try_tilts(&mut self, mut plain: [ViewFeatures; 2]) -> Result<()> {
+        let bases = self.greys.map(|grey| View::reduced(grey, TILT_PIXELS.min(self.pixel_budget())));
+        if bases.iter().any(|base| base.to_image != Matrix::identity()) {
+            plain = self.detect_both(bases.map(Some))?;
+        }
+        let mut least_tilted = None;
+        for tilt in &TILTS {
+            let tilted = self.detect_tilted(&bases, tilt)?;
+            let mut pairs = Vec::new();
+            pairs.extend(tilted[0].iter().map(|first| [first, &plain[1]]));
+            pairs.extend(tilted[1].iter().map(|second| [&plain[0], second]));
+            self.try_tilted_pairs(&pairs)?;
             if self.is_firm() {
                 return Ok(());
             }
-            if mild.is_empty() {
-                mild = tilted;
-            }
+            least_tilted.get_or_insert(tilted);
         }
-        let (firsts, seconds) = mild.split_at(mild.len() / 2);
-        self.try_pairs(firsts.iter().flat_map(|first| seconds.iter().map(move |second| [first, second])).collect())
+        let [firsts, seconds] = least_tilted.unwrap_or_default();
+        let mut pairs = Vec::new();
+        for first in &firsts {
+            pairs.extend(seconds.iter().map(|second| [first, second]));
+        }
+        self.try_tilted_pairs(&pairs)
     }
 
-    /// Fits each pair of views alone, since few of them hold the true matches, and tests the best two.
-    fn try_pairs(&mut self, pairs: Vec<[&Sighting; 2]>) -> Result<()> {
+    /// For each image, its features under `tilt` in each direction.
+    fn detect_tilted(&self, bases: &[View; 2], tilt: &Tilt) -> Result<[Vec<ViewFeatures>; 2]> {
+        let detect = |index: usize| {
+            let side = index / tilt.directions;
+            let angle = (index % tilt.directions) as f64 * PI / tilt.directions as f64;
+            self.detect(side, Some(&bases[side].tilted(tilt.factor, angle)))
+        };
+        let mut firsts: Vec<ViewFeatures> =
+            self.engine.parallel(|| (0..2 * tilt.directions).into_par_iter().map(detect).collect())?;
+        let seconds = firsts.split_off(tilt.directions);
+        Ok([firsts, seconds])
+    }
+
+    /// Fits each pair of views alone, since few of them hold the true matches, and tests the best.
+    fn try_tilted_pairs(&mut self, pairs: &[[&ViewFeatures; 2]]) -> Result<()> {
         let features: Vec<_> = pairs.iter().map(|[first, second]| (&first.features, &second.features)).collect();
         let matches = self.engine.match_many(&features, &self.options.matching)?;
-        let fit = |(views, matches): (&[&Sighting; 2], _)| {
-            // Errors are stretched along a tilt, and the test that follows is stricter than any refusal.
-            let robust =
-                self.robust_for(views[1]).refuse(false).max_iterations(self.options.robust.max_iterations.min(20_000));
-            let robust = robust.clone().threshold(robust.threshold.map(|threshold| 2.0 * threshold));
-            let link = Link { views: views.map(Sighting::clone), matches };
-            Ok(Attempt::fit(self.engine, vec![link], self.options, &robust)?.ok())
-        };
+        let fit = |(&views, matches)| self.fit_tilted(views, matches);
         let attempts: Vec<_> = self.engine.parallel(|| pairs.par_iter().zip(matches).map(fit).collect())?;
-        let mut hints: Vec<Attempt> = attempts.into_iter().flatten().collect();
-        hints.sort_by_key(|hint| std::cmp::Reverse(hint.support));
-        for hint in hints.iter().take(2) {
-            let Some(confirmed) = self.rectified(hint)? else { continue };
-            // A hint from a few matches is right only near them, so a second round reaches farther.
-            let again = self.rectified(&confirmed)?;
-            [Some(confirmed), again]
-                .into_iter()
-                .for_each(|attempt| self.offer(attempt.filter(|attempt| attempt.support >= FIRM)));
+        let mut attempts: Vec<Attempt> = attempts.into_iter().flatten().collect();
+        attempts.sort_by_key(|attempt| Reverse(attempt.support));
+        for attempt in attempts.iter().take(ATTEMPTS_TESTED) {
+            let Some(once) = self.rectified(attempt)? else { continue };
+            // A model from a few matches is right only near them, so a second round reaches farther.
+            let twice = self.rectified(&once)?;
+            for confirmed in [once].into_iter().chain(twice) {
+                if confirmed.support >= FIRM_SUPPORT {
+                    self.offer(confirmed);
+                }
+            }
             if self.is_firm() {
                 break;
             }
         }
         Ok(())
     }
+
+    fn fit_tilted(&self, views: [&ViewFeatures; 2], matches: Matches) -> Result<Option<Attempt>> {
+        let mut robust = self.robust_options_for(views[1]);
+        robust.threshold = Some(TILT_THRESHOLD_FACTOR * robust.transfer_threshold());
+        robust.max_iterations = robust.max_iterations.min(TILT_ITERATIONS);
+        // The test that follows is stricter than any refusal.
+        robust.refuse = false;
+        let matched = MatchedViews { views: views.map(ViewFeatures::clone), matches };
+        Attempt::try_fit(self.engine, vec![matched], self.options.model, &robust)
+    }
 }
 
 /// The grey image without a copy.
-fn borrow<'a>(grey: &'a Grey<'_>) -> Result<Image<'a>> {
+fn as_image<'a>(grey: &'a Grey<'_>) -> Result<Image<'a>> {
     let image = match &grey.pixels {
         GreyPixels::U8(values) => Image::new(grey.width, grey.height, 1, &values[..])?,
         GreyPixels::F32(values) => Image::new(grey.width, grey.height, 1, &values[..])?.with_range(0.0, 1.0)?,
     };
-    grey.mask.as_deref().into_iter().try_fold(image, Image::with_mask)
+    match &grey.mask {
+        Some(mask) => image.with_mask(&mask[..]),
+        None => Ok(image),
+    }
 }

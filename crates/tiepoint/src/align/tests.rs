@@ -1,7 +1,12 @@
-use super::*;
-use crate::matrix::{from_rows, project, scaling};
+use super::{AlignOptions, Alignment};
+use crate::device::Device;
+use crate::engine::{Engine, EngineOptions};
+use crate::error::Error;
+use crate::geometry::Transform;
+use crate::image::Image;
+use crate::matching::MatchOptions;
+use crate::matrix::{Matrix, from_rows, project, scaling};
 use crate::testing::{cpu, engines, photo, render, texture};
-use crate::{Device, EngineOptions, Error, MatchOptions, Transform};
 
 const PERSPECTIVE: Matrix = Matrix::new(0.85, -0.3, 50.0, 0.28, 0.9, -25.0, 3e-4, -2e-4, 1.0);
 
@@ -10,11 +15,17 @@ fn seen(seed: u64, truth: &Matrix, [width, height]: [usize; 2], samples: usize, 
     let back = truth.try_inverse().unwrap();
     render(width, height, |x, y| {
         let offset = |step: usize| (step as f64 + 0.5) / samples as f64 - 0.5;
-        let spots =
-            (0..samples * samples).map(|at| project(&back, [x + offset(at % samples), y + offset(at / samples)]));
+        let mut sum = 0.0;
+        for row in 0..samples {
+            for column in 0..samples {
+                let [u, v] = project(&back, [x + offset(column), y + offset(row)]);
+                sum += texture(seed, u, v);
+            }
+        }
         let mut random = fastrand::Rng::with_seed(seed ^ ((y * 1e4 + x) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        // The sum of twelve uniform numbers is nearly normal, with variance 1.
         let normal = (0..12).map(|_| random.f64()).sum::<f64>() - 6.0;
-        spots.map(|[u, v]| texture(seed, u, v)).sum::<f64>() / (samples * samples) as f64 + normal * noise / 255.0
+        sum / (samples * samples) as f64 + normal * noise / 255.0
     })
 }
 
@@ -22,7 +33,8 @@ fn seen(seed: u64, truth: &Matrix, [width, height]: [usize; 2], samples: usize, 
 fn gap(found: &Alignment, truth: &Matrix, first: &Image<'_>) -> f64 {
     let error = |at: usize| {
         let point = [(at % 10) as f64 * first.width() as f64 / 9.0, (at / 10) as f64 * first.height() as f64 / 9.0];
-        let (ours, true_place) = (project(&from_rows(&found.matrix()), point), project(truth, point));
+        let ours = project(&from_rows(&found.matrix()), point);
+        let true_place = project(truth, point);
         (ours[0] - true_place[0]).hypot(ours[1] - true_place[1])
     };
     (0..100).map(error).sum::<f64>() / 100.0
@@ -35,7 +47,8 @@ fn turn(angle: f64) -> Matrix {
 
 #[test]
 fn a_known_homography_is_found_on_every_device_and_guiding_adds_inliers() {
-    let (first, second) = (photo(1, 200, 160), seen(1, &PERSPECTIVE, [200, 160], 1, 6.0));
+    let first = photo(1, 200, 160);
+    let second = seen(1, &PERSPECTIVE, [200, 160], 1, 6.0);
     let strict = AlignOptions::default().matching(MatchOptions::default().ratio(0.4));
     for engine in engines() {
         let found = engine.align(&first, &second, &strict).unwrap();
@@ -47,7 +60,8 @@ fn a_known_homography_is_found_on_every_device_and_guiding_adds_inliers() {
 
 #[test]
 fn the_result_does_not_depend_on_the_threads() {
-    let (first, second) = (photo(1, 200, 160), seen(1, &PERSPECTIVE, [200, 160], 1, 2.0));
+    let first = photo(1, 200, 160);
+    let second = seen(1, &PERSPECTIVE, [200, 160], 1, 2.0);
     let [one, many] = [1, 5].map(|threads| {
         let engine = Engine::with_options(Device::Cpu, &EngineOptions::default().threads(Some(threads))).unwrap();
         engine.align(&first, &second, &AlignOptions::default().refine(true)).unwrap()
@@ -77,8 +91,8 @@ fn refinement_reaches_a_fiftieth_of_a_pixel_despite_noise_gain_and_a_moved_thing
     ];
     let first = seen(3, &Matrix::identity(), [400, 300], 1, 2.0);
     for (model, truth) in cases {
-        let (plain, moved) =
-            (seen(3, &truth, [400, 300], 1, 2.0), seen(3, &(scaling(1.0, [1.5, 0.0]) * truth), [400, 300], 1, 2.0));
+        let plain = seen(3, &truth, [400, 300], 1, 2.0);
+        let moved = seen(3, &(scaling(1.0, [1.5, 0.0]) * truth), [400, 300], 1, 2.0);
         let second = render(400, 300, |x, y| {
             let source = if (100.0..180.0).contains(&x) && (100.0..180.0).contains(&y) { &moved } else { &plain };
             0.1 + 0.7 * f64::from(source.row::<u8>(y as usize).unwrap()[x as usize]) / 255.0
@@ -105,12 +119,11 @@ fn a_tilt_of_six_is_found_at_any_turn_but_not_without_tilts() {
 
 #[test]
 fn unrelated_flat_and_tiny_images_give_no_model() {
-    let reason =
-        |first: &Image<'_>, second: &Image<'_>| match cpu().align(first, second, &AlignOptions::default().refine(true))
-        {
-            Err(Error::NoModel(reason)) => reason,
-            other => panic!("{other:?}"),
-        };
+    let options = AlignOptions::default().refine(true);
+    let reason = |first: &Image<'_>, second: &Image<'_>| match cpu().align(first, second, &options) {
+        Err(Error::NoModel(reason)) => reason,
+        other => panic!("{other:?}"),
+    };
     for seed in 5..9 {
         reason(&photo(seed, 240, 200), &photo(seed + 10, 200, 240));
     }
@@ -122,8 +135,10 @@ fn unrelated_flat_and_tiny_images_give_no_model() {
 
 #[test]
 fn huge_images_go_coarse_to_fine_and_a_small_part_is_still_found() {
-    let (options, truth) = (AlignOptions::default().coarse_above(0.3), scaling(1.0, [60.0, -50.0]) * turn(0.15));
-    let (first, second) = (photo(6, 1000, 800), seen(6, &truth, [1000, 800], 1, 2.0));
+    let options = AlignOptions::default().coarse_above(0.3);
+    let truth = scaling(1.0, [60.0, -50.0]) * turn(0.15);
+    let first = photo(6, 1000, 800);
+    let second = seen(6, &truth, [1000, 800], 1, 2.0);
     let found = cpu().align(&first, &second, &options).unwrap();
     let whole = cpu().align(&first, &second, &AlignOptions::default()).unwrap();
     assert!(gap(&found, &truth, &first) < 0.05, "{}", gap(&found, &truth, &first));

@@ -1,28 +1,19 @@
 //! Models that relate two views, fitted to pairs of points.
 //!
-//! One loop (`search`) serves every `family` of models: `sampler` and `solvers` make hypotheses, `score` ranks them,
-//! and `descent` improves the leaders. `polish` makes the final fit, and `refusal` decides whether to believe it.
+//! `robust` is the one loop that fits every model, and knows none. `models` has a file for each. `fit` is the way in:
+//! it conditions the points, runs the loop and brings the result back to pixels.
 
-mod descent;
-mod family;
+mod conditioning;
 mod fit;
-mod hypotheses;
 mod model;
+pub(crate) mod models;
 mod options;
-mod parallax;
 mod points;
-mod polish;
-mod problem;
-mod refusal;
-mod sampler;
-mod score;
-mod search;
-mod solvers;
+pub(crate) mod robust;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use descent::constrained_step;
-pub(crate) use family::{Family, Square};
 pub use model::Model;
 pub use options::{Estimator, Placement, RobustOptions, Transform};
 pub use points::PointPairs;
+pub(crate) use points::marked;

@@ -1,6 +1,6 @@
 //! Tentative correspondences.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Points of a first image, each with its supposed partner in a second.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,10 +16,11 @@ impl PointPairs {
         if first.len() != second.len() {
             return Err(Error::InvalidInput(format!("{} points cannot pair with {}", first.len(), second.len())));
         }
-        match first.iter().zip(&second).position(|(a, b)| !a.iter().chain(b).all(|value| value.is_finite())) {
-            Some(row) => Err(Error::InvalidInput(format!("row {row} has a coordinate that is not finite"))),
-            None => Ok(Self { first, second, quality: None }),
+        let is_finite = |point: &[f64; 2]| point.iter().all(|value| value.is_finite());
+        if let Some(row) = first.iter().zip(&second).position(|(a, b)| !(is_finite(a) && is_finite(b))) {
+            return Err(Error::InvalidInput(format!("row {row} has a coordinate that is not finite")));
         }
+        Ok(Self { first, second, quality: None })
     }
 
     /// Says how far to trust each pair: higher is better, and only the order matters.
@@ -54,4 +55,19 @@ impl PointPairs {
     pub fn quality(&self) -> Option<&[f32]> {
         self.quality.as_deref()
     }
+
+    /// Each pair as `[x, y, u, v]`.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = [f64; 4]> {
+        self.first.iter().zip(&self.second).map(|(&[x, y], &[u, v])| [x, y, u, v])
+    }
+
+    /// The pairs that are marked, without their quality.
+    pub(crate) fn select(&self, marks: &[bool]) -> Self {
+        Self { first: marked(&self.first, marks), second: marked(&self.second, marks), quality: None }
+    }
+}
+
+/// The items whose marks are set, such as the inliers among matches.
+pub(crate) fn marked<T: Copy>(items: &[T], marks: &[bool]) -> Vec<T> {
+    items.iter().zip(marks).filter(|(_, is_marked)| **is_marked).map(|(item, _)| *item).collect()
 }

@@ -1,12 +1,14 @@
 use nalgebra::{Rotation3, Vector3};
 
-use super::descent::{Loss, sums};
-use super::hypotheses::{Criterion, Hypotheses};
-use super::problem::Problem;
-use super::*;
-use crate::matrix::{Matrix, from_rows, project, scaling};
+use super::conditioning::Conditioning;
+use super::models::{Fundamental, Pair, Sampson, Transfer};
+use super::robust::{
+    Criterion, HypothesisSource, Loss, ModelKind, Problem, Ranking, Residual, Weighting, least_squares,
+};
+use super::{Estimator, Model, Placement, PointPairs, RobustOptions, Transform};
+use crate::error::{Error, Result};
+use crate::matrix::{Matrix, from_rows, is_finite, project, scaling};
 use crate::testing::{cpu, engines, gpu_engines, simd_engines};
-use crate::{Error, Result};
 
 const PERSPECTIVE: Matrix = Matrix::new(0.9, 0.2, 30.0, -0.15, 1.1, 12.0, 2e-4, -1e-4, 1.0);
 const METHODS: [Estimator; 3] = [Estimator::Ransac, Estimator::Lmeds, Estimator::LeastSquares];
@@ -14,7 +16,7 @@ const METHODS: [Estimator; 3] = [Estimator::Ransac, Estimator::Lmeds, Estimator:
 /// Collects pairs in a 1000 × 800 image.
 struct Scene {
     random: fastrand::Rng,
-    pairs: Vec<([f64; 2], [f64; 2])>,
+    pairs: Vec<Pair>,
 }
 
 impl Scene {
@@ -27,8 +29,9 @@ impl Scene {
     }
 
     fn add(&mut self, first: [f64; 2], second: [f64; 2], sigma: f64) {
-        let mut jitter = |value: f64| value + sigma * ((0..12).map(|_| self.random.f64()).sum::<f64>() - 6.0);
-        self.pairs.push((first.map(&mut jitter), second.map(&mut jitter)));
+        // The sum of twelve uniform numbers is nearly normal, with variance 1.
+        let jitter = |value: f64| value + sigma * ((0..12).map(|_| self.random.f64()).sum::<f64>() - 6.0);
+        self.pairs.push([first[0], first[1], second[0], second[1]].map(jitter));
     }
 
     fn mapped(mut self, truth: &Matrix, count: usize, sigma: f64) -> Self {
@@ -42,7 +45,8 @@ impl Scene {
     /// Points of space seen by two cameras, on the plane at depth 6 or up to `relief` before it.
     fn in_space(mut self, count: usize, relief: f64, sigma: f64) -> Self {
         for _ in 0..count {
-            let ([x, y], depth) = (self.anywhere(), 6.0 - relief * (0.2 + 0.8 * self.random.f64()));
+            let [x, y] = self.anywhere();
+            let depth = 6.0 - relief * (0.2 + 0.8 * self.random.f64());
             let point = Vector3::new((x - 500.0) / 900.0, (y - 400.0) / 900.0, 1.0) * depth;
             let seen = Rotation3::new(Vector3::new(0.02, -0.15, 0.05)) * point + Vector3::new(1.0, 0.1, 0.2);
             self.add([x, y], [900.0 * seen.x / seen.z + 500.0, 900.0 * seen.y / seen.z + 400.0], sigma);
@@ -52,34 +56,43 @@ impl Scene {
 
     fn outliers(mut self, count: usize) -> Self {
         for _ in 0..count {
-            let (first, second) = (self.anywhere(), self.anywhere());
+            let first = self.anywhere();
+            let second = self.anywhere();
             self.add(first, second, 0.0);
         }
         self
     }
 
     fn points(&self) -> PointPairs {
-        let (first, second) = self.pairs.iter().copied().unzip();
+        let (first, second) = self.pairs.iter().map(|&[x, y, u, v]| ([x, y], [u, v])).unzip();
         PointPairs::new(first, second).unwrap()
+    }
+
+    fn problem<R: Residual<Datum = Pair>>(&self, kind: &'static dyn ModelKind<R>, weighting: Weighting) -> Problem<R> {
+        let conditioning = Conditioning::of(&self.points(), 3.0).with_one_scale();
+        Problem::new(
+            kind,
+            cpu().simd(),
+            conditioning.apply(&self.points()),
+            3.0 / conditioning.second.spread,
+            weighting,
+        )
+    }
+
+    fn mean_error<R: Residual<Datum = Pair, Parameters = Matrix>>(&self, model: &[[f64; 3]; 3]) -> f64 {
+        let errors = self.pairs.iter().map(|&pair| R::squared_error(&from_rows(model), pair).sqrt());
+        errors.sum::<f64>() / self.pairs.len() as f64
     }
 }
 
 /// The mean distance between two mappings over the image.
 fn gap(found: &Model, truth: &Matrix) -> f64 {
-    let exact = Scene::new(99).mapped(truth, 200, 0.0).pairs;
-    let error = |&([x, y], [u, v]): &([f64; 2], [f64; 2])| {
-        Family::HOMOGRAPHY.squared_error(&from_rows(&found.matrix()), [x, y, u, v])
-    };
-    exact.iter().map(|pair| error(pair).sqrt()).sum::<f64>() / 200.0
+    Scene::new(99).mapped(truth, 200, 0.0).mean_error::<Transfer>(&found.matrix())
 }
 
 /// The mean Sampson distance of exact pairs well off the plane.
 fn epipolar_gap(found: &Model) -> f64 {
-    let exact = Scene::new(99).in_space(200, 3.0, 0.0).pairs;
-    let error = |&([x, y], [u, v]): &([f64; 2], [f64; 2])| {
-        Family::Fundamental.squared_error(&from_rows(&found.matrix()), [x, y, u, v])
-    };
-    exact.iter().map(|pair| error(pair).sqrt()).sum::<f64>() / 200.0
+    Scene::new(99).in_space(200, 3.0, 0.0).mean_error::<Sampson>(&found.matrix())
 }
 
 fn homography(scene: &Scene) -> Result<Model> {
@@ -105,25 +118,46 @@ fn each_method_finds_each_transform_and_stays_in_its_family() {
         (Transform::Homography, PERSPECTIVE),
     ];
     for engine in simd_engines() {
-        for ((transform, truth), (method, outliers)) in
-            truths.iter().flat_map(|truth| METHODS.into_iter().zip([900, 200, 0]).map(move |method| (truth, method)))
-        {
-            let points = Scene::new(1).mapped(truth, 300, 0.4).outliers(outliers).points();
-            let found = engine.find_transform(&points, *transform, &RobustOptions::default().method(method)).unwrap();
-            assert!(gap(&found, truth) < 0.15, "{transform} by {method}: {}", gap(&found, truth));
-            assert!(
-                found.inliers()[..300].iter().filter(|&&inlier| inlier).count() >= 297 && found.inlier_count() <= 302
-            );
-            let [[a, b, _], [c, d, _], last] = found.matrix();
-            assert_eq!(last == [0.0, 0.0, 1.0], *transform != Transform::Homography);
-            let is_conformal = (a - d).abs() + (b + c).abs() < 1e-12;
-            assert_eq!(is_conformal, !matches!(transform, Transform::Affine | Transform::Homography));
-            assert_eq!(
-                (a.hypot(c) - 1.0).abs() < 1e-12,
-                matches!(transform, Transform::Translation | Transform::Rigid)
-            );
+        for (transform, truth) in truths {
+            for (method, outliers) in METHODS.into_iter().zip([900, 200, 0]) {
+                let points = Scene::new(1).mapped(&truth, 300, 0.4).outliers(outliers).points();
+                let options = RobustOptions::default().method(method);
+                let found = engine.find_transform(&points, transform, &options).unwrap();
+                assert!(gap(&found, &truth) < 0.15, "{transform} by {method}: {}", gap(&found, &truth));
+                let true_inliers = found.inliers()[..300].iter().filter(|&&inlier| inlier).count();
+                assert!(true_inliers >= 297 && found.inlier_count() <= 302);
+
+                let [[a, b, _], [c, d, _], last] = found.matrix();
+                assert_eq!(last == [0.0, 0.0, 1.0], transform != Transform::Homography);
+                let is_conformal = (a - d).abs() + (b + c).abs() < 1e-12;
+                assert_eq!(is_conformal, !matches!(transform, Transform::Affine | Transform::Homography));
+                let keeps_lengths = (a.hypot(c) - 1.0).abs() < 1e-12;
+                assert_eq!(keeps_lengths, matches!(transform, Transform::Translation | Transform::Rigid));
+            }
         }
     }
+}
+
+#[test]
+fn seven_pairs_give_one_or_three_exact_matrices_with_the_true_one_among_them() {
+    let elsewhere = Scene::new(99).in_space(200, 3.0, 0.0);
+    let mut counts = std::collections::BTreeSet::new();
+    for seed in 0..200 {
+        let scene = Scene::new(seed).in_space(7, 3.0, 0.0);
+        let solutions = cpu().solve_seven_point(&scene.points()).unwrap();
+        counts.insert(solutions.len());
+        for solution in &solutions {
+            let singular = from_rows(solution).singular_values();
+            assert!(scene.mean_error::<Sampson>(solution) < 1e-6 && singular[2] < 1e-9 * singular[1], "seed {seed}");
+        }
+        assert!(solutions.iter().any(|solution| elsewhere.mean_error::<Sampson>(solution) < 1e-4), "seed {seed}");
+    }
+    assert_eq!(Vec::from_iter(counts), [1, 3]);
+
+    let on_a_plane = Scene::new(0).mapped(&PERSPECTIVE, 7, 0.0).points();
+    assert!(cpu().solve_seven_point(&on_a_plane).unwrap().is_empty());
+    let refusal = cpu().solve_seven_point(&elsewhere.points()).unwrap_err();
+    assert_eq!(refusal.to_string(), "the seven-point solver takes 7 pairs, got 200");
 }
 
 #[test]
@@ -206,9 +240,9 @@ fn many_points_matched_to_one_neither_make_a_model_nor_hide_one() {
         assert!(gap(&homography(&scene.mapped(&PERSPECTIVE, 60, 0.2)).unwrap(), &PERSPECTIVE) < 0.3);
     }
     let same = PointPairs::new(vec![[1.0, 2.0]; 50], vec![[3.0, 4.0]; 50]).unwrap();
-    METHODS
-        .into_iter()
-        .for_each(|method| _ = reason(cpu().find_homography(&same, &RobustOptions::default().method(method))));
+    for method in METHODS {
+        reason(cpu().find_homography(&same, &RobustOptions::default().method(method)));
+    }
 }
 
 #[test]
@@ -241,20 +275,22 @@ fn four_points_give_the_exact_homography_and_three_give_a_reason() {
 #[test]
 fn wild_coordinates_are_outliers_and_never_a_panic() {
     let mut scene = Scene::new(6).mapped(&PERSPECTIVE, 50, 0.1);
-    scene.pairs.extend([([1e300, 0.0], [5.0, 5.0]), ([0.0, 3.0], [-1e300, 1e-300])]);
+    scene.pairs.extend([[1e300, 0.0, 5.0, 5.0], [0.0, 3.0, -1e300, 1e-300]]);
     assert!(gap(&homography(&scene).unwrap(), &PERSPECTIVE) < 0.2);
-    let (mut random, values) = (fastrand::Rng::with_seed(7), [0.0, 1.0, -1.0, 700.0, 1e-300, 1e30, f64::MAX, f64::MIN]);
+    let mut random = fastrand::Rng::with_seed(7);
+    let values = [0.0, 1.0, -1.0, 700.0, 1e-300, 1e30, f64::MAX, f64::MIN];
     for round in 0..600 {
         let count = random.usize(..14);
         let mut side = || (0..count).map(|_| [(); 2].map(|()| values[random.usize(..4 + round % 5)])).collect();
         let points = PointPairs::new(side(), side()).unwrap();
         let options = RobustOptions::default().method(METHODS[round % 3]).refuse(round % 2 == 0).max_iterations(200);
         for result in [cpu().find_homography(&points, &options), cpu().find_fundamental(&points, &options)] {
-            assert!(result.map_or_else(
-                |error| matches!(error, Error::NoModel(_)),
-                |model| from_rows(&model.matrix()).sum().is_finite()
-            ));
+            match result {
+                Ok(model) => assert!(is_finite(&from_rows(&model.matrix()))),
+                Err(error) => assert!(matches!(error, Error::NoModel(_))),
+            }
         }
+        assert_eq!(cpu().solve_seven_point(&points).is_ok(), count == 7);
     }
 }
 
@@ -293,38 +329,36 @@ fn in_a_scene_with_depth_the_homography_stays_on_its_plane() {
 
 #[test]
 fn a_gauss_newton_step_cuts_the_distance_to_an_exact_fit_quadratically() {
-    let cases = [
-        (Family::HOMOGRAPHY, Scene::new(11).mapped(&PERSPECTIVE, 40, 0.0)),
-        (Family::Fundamental, Scene::new(11).in_space(40, 3.0, 0.0)),
-    ];
-    for (family, scene) in cases {
-        let problem = Problem::new(family, cpu().simd(), &scene.points(), 1.0, false);
-        let exact = descent::least_squares(&problem).unwrap();
-        let start = family.retract(exact + Matrix::from_fn(|row, column| 1e-6 * (row as f64 - 1.3 * column as f64)));
-        let next =
-            sums(&problem, &problem.precise, &start, Loss::Truncated { radius: f64::INFINITY }).step(family, &start);
+    fn check<R: Residual<Parameters = Matrix>>(problem: &Problem<R>) {
+        let exact = least_squares(problem).unwrap();
+        let offset = Matrix::from_fn(|row, column| 1e-6 * (row as f64 - 1.3 * column as f64));
+        let start = problem.kind.retract(exact + offset);
+        let next = problem.kind.advance(&start, &problem.linearize(&start, Loss::SQUARED).equations);
         assert!((next.unwrap() - exact).norm() < 0.01 * (start - exact).norm());
     }
+    check(&Scene::new(11).mapped(&PERSPECTIVE, 40, 0.0).problem(Transform::Homography.kind(), Weighting::Equal));
+    check(&Scene::new(11).in_space(40, 3.0, 0.0).problem(&Fundamental, Weighting::Equal));
 }
 
 #[test]
 fn the_gpu_ranks_the_same_hypotheses_as_the_cpu() {
-    let points = Scene::new(12).mapped(&PERSPECTIVE, 401, 1.0).outliers(300).points();
+    let scene = Scene::new(12).mapped(&PERSPECTIVE, 401, 1.0).outliers(300);
+    let problem = scene.problem(Transform::Homography.kind(), Weighting::SharedByPlace);
     let quality: Vec<f32> = (0..701).map(|row| (row * 37 % 101) as f32).collect();
-    let problem = Problem::new(Family::HOMOGRAPHY, cpu().simd(), &points, 3.0, true);
+    let cases = [(Criterion::Support, None), (Criterion::Support, Some(&quality[..])), (Criterion::Median, None)];
     for engine in gpu_engines() {
-        for (criterion, quality) in
-            [(Criterion::Support, None), (Criterion::Support, Some(&quality[..])), (Criterion::Median, None)]
-        {
+        for (criterion, quality) in cases {
             let [on_cpu, on_gpu] = [Placement::Cpu, Placement::Gpu].map(|placement| {
                 let options = RobustOptions::default().hypotheses(placement).seed(5);
-                let mut hypotheses = Hypotheses::new(engine, &problem, quality, &options).unwrap();
-                hypotheses.leaders(&problem, 100..433, criterion, f32::MIN, 10).unwrap()
+                let mut source = HypothesisSource::new(engine, &problem, quality, &options).unwrap();
+                let mut ranking = Ranking::new(10, f32::MIN);
+                source.rank(100..433, criterion, &mut ranking).unwrap();
+                ranking.best().to_vec()
             });
             assert_eq!((on_cpu.len(), on_gpu.len()), (10, 10));
             for (ours, theirs) in on_cpu.iter().zip(&on_gpu) {
                 assert_eq!(ours.model, theirs.model);
-                assert!((ours.merit / theirs.merit - 1.0).abs() < 2e-3, "{ours:?} {theirs:?}");
+                assert!((ours.score / theirs.score - 1.0).abs() < 2e-3, "{ours:?} {theirs:?}");
             }
         }
     }

@@ -1,0 +1,124 @@
+//! How far each small tile of one rendered view lies from the same tile of another.
+//!
+//! In a tile, `gain · source + offset ≈ target + ∇target · d` is solved for the displacement d by least squares (Lucas
+//! and Kanade 1981).
+
+use nalgebra::{Matrix2, Matrix5, Vector2, Vector5};
+use rayon::prelude::*;
+
+use super::view::{Rendered, View};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::image::Grey;
+use crate::matrix::project;
+
+/// The side of a tile: pixels enough for four unknowns after smoothing, and small enough for the light to be even.
+const TILE: usize = 16;
+/// A tile whose two images correlate less than this shows more noise than signal, or different things.
+const LEAST_CORRELATION: f64 = 0.5;
+/// A tile whose sum of squared deviations is below this is flat to within the rounding of `f32`.
+const LEAST_VARIATION: f64 = 1e-9;
+/// This share of its trace makes the structure tensor of a straight edge invertible.
+const RIDGE: f64 = 1e-3;
+/// The blur reaches two pixels, and the gradient one more.
+const BORDER: usize = 3;
+
+/// The rows of a tile's moments.
+const CONSTANT: usize = 0;
+const SOURCE: usize = 1;
+const TARGET: usize = 2;
+/// And the next.
+const GRADIENT: usize = 3;
+
+/// What one tile says: `d = structure⁻¹ · mismatch`. What gain and offset explain has been taken out of both.
+#[derive(Clone, Copy)]
+pub(super) struct Displacement {
+    /// In the pixels of the target's image.
+    pub centre: [f64; 2],
+    /// `Σ ∇t ∇tᵀ`.
+    pub structure: Matrix2<f64>,
+    /// `Σ ∇t · residual`.
+    pub mismatch: Vector2<f64>,
+    /// The mean squared residual that is left after the displacement.
+    pub noise: f64,
+}
+
+/// A view under a binomial blur of σ = 1, which leaves little of the frequencies that interpolation shifts.
+pub(super) fn render_smoothed(engine: &Engine, view: &View, grey: &Grey<'_>) -> Result<Rendered> {
+    let Rendered { pixels, mut valid } = view.render(engine, grey)?;
+    for (y, row) in valid.chunks_mut(view.width).enumerate() {
+        let is_border_row = y < BORDER || y + BORDER >= view.height;
+        let border = if is_border_row { view.width } else { view.width.min(BORDER) };
+        row[..border].fill(0);
+        row[view.width - border..].fill(0);
+    }
+    let across = blur(&pixels, 1);
+    Ok(Rendered { pixels: blur(&across, view.width), valid })
+}
+
+/// The filter 1 4 6 4 1 over values that are `step` apart. The first and last two steps stay as they are.
+fn blur(values: &[f32], step: usize) -> Vec<f32> {
+    let mut blurred = values.to_vec();
+    let length = values.len().saturating_sub(4 * step);
+    let taps = [0, 1, 2, 3, 4].map(|tap| &values[(tap * step).min(values.len())..][..length]);
+    for (index, value) in blurred.iter_mut().skip(2 * step).take(length).enumerate() {
+        let outer = taps[0][index] + taps[4][index];
+        let inner = taps[1][index] + taps[3][index];
+        *value = (outer + 4.0 * inner + 6.0 * taps[2][index]) / 16.0;
+    }
+    blurred
+}
+
+/// The displacement of each tile of `window` that shows one. Both renderings come from [`render_smoothed`].
+pub(super) fn measure_tiles(
+    engine: &Engine,
+    window: &View,
+    target: &Rendered,
+    source: &Rendered,
+) -> Result<Vec<Displacement>> {
+    let columns = window.width / TILE;
+    let rows = window.height / TILE;
+    let measure = |tile: usize| measure_tile(window, target, source, [tile % columns * TILE, tile / columns * TILE]);
+    engine.parallel(|| Ok((0..columns * rows).into_par_iter().filter_map(measure).collect()))
+}
+
+fn measure_tile(window: &View, target: &Rendered, source: &Rendered, corner: [usize; 2]) -> Option<Displacement> {
+    let moments = moments(window.width, target, source, corner);
+    let count = moments[(CONSTANT, CONSTANT)];
+    let centred = regress_out(&moments, CONSTANT);
+    let correlation = centred[(SOURCE, TARGET)] / (centred[(SOURCE, SOURCE)] * centred[(TARGET, TARGET)]).sqrt();
+    let is_half_valid = count >= (TILE * TILE / 2) as f64;
+    if !(is_half_valid && correlation >= LEAST_CORRELATION && centred[(TARGET, TARGET)] > LEAST_VARIATION) {
+        return None;
+    }
+    let rest = regress_out(&centred, SOURCE);
+    let structure: Matrix2<f64> = rest.fixed_view::<2, 2>(GRADIENT, GRADIENT).into();
+    let mismatch: Vector2<f64> = -rest.fixed_view::<2, 1>(GRADIENT, TARGET);
+    let invertible = structure + Matrix2::identity() * (RIDGE * structure.trace());
+    let explained = mismatch.dot(&(invertible.try_inverse()? * mismatch));
+    let noise = (rest[(TARGET, TARGET)] - explained).max(0.0) / count;
+    let centre = project(&window.to_image, corner.map(|start| start as f64 + (TILE as f64 - 1.0) / 2.0));
+    Some(Displacement { centre, structure, mismatch, noise })
+}
+
+/// The sums of products of 1, the source, the target and the target's gradient, over the valid pixels of a tile.
+fn moments(width: usize, target: &Rendered, source: &Rendered, [left, top]: [usize; 2]) -> Matrix5<f64> {
+    let mut moments = Matrix5::zeros();
+    for y in top..top + TILE {
+        for index in y * width + left..y * width + left + TILE {
+            if target.valid[index] == 0 || source.valid[index] == 0 {
+                continue;
+            }
+            let across = (target.pixels[index + 1] - target.pixels[index - 1]) / 2.0;
+            let down = (target.pixels[index + width] - target.pixels[index - width]) / 2.0;
+            let values = Vector5::from([1.0, source.pixels[index], target.pixels[index], across, down].map(f64::from));
+            moments += values * values.transpose();
+        }
+    }
+    moments
+}
+
+/// The moments of what is left of each variable once the best multiple of `variable` is taken from it.
+fn regress_out(moments: &Matrix5<f64>, variable: usize) -> Matrix5<f64> {
+    moments - moments.column(variable) * moments.row(variable) / moments[(variable, variable)]
+}

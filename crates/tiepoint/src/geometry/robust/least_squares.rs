@@ -1,0 +1,36 @@
+//! The model with the least sum of squared errors, by Levenberg's method.
+
+use super::loss::Loss;
+use super::model::{Damped, Parameters, Residual};
+use super::problem::Problem;
+
+/// A handful of steps do for data that fit. This bounds the work on those that do not.
+const MOST_STEPS: usize = 50;
+/// The damping after the first failed step, as a share of the trace: small enough to brake only the weak directions.
+const FIRST_DAMPING: f64 = 1e-6;
+/// Marquardt's factor, by which the damping grows after a failed step and shrinks after a good one.
+const DAMPING_FACTOR: f64 = 10.0;
+/// A shorter step than this is rounding error.
+const SHORTEST_STEP: f64 = 1e-13;
+
+pub(crate) fn least_squares<R: Residual>(problem: &Problem<R>) -> Option<R::Parameters> {
+    let mut model = problem.kind.retract(problem.kind.initial_estimate(problem)?);
+    let mut here = problem.linearize(&model, Loss::SQUARED);
+    let mut damping = 0.0;
+    for _ in 0..MOST_STEPS {
+        let Some(next) = problem.kind.advance(&model, &here.equations.damped(damping)) else { break };
+        let step_length = next.distance(&model);
+        let there = problem.linearize(&next, Loss::SQUARED);
+        if there.squared_error <= here.squared_error {
+            model = next;
+            here = there;
+            damping /= DAMPING_FACTOR;
+        } else {
+            damping = (damping * DAMPING_FACTOR).max(FIRST_DAMPING);
+        }
+        if step_length < SHORTEST_STEP {
+            break;
+        }
+    }
+    model.is_finite().then_some(model)
+}

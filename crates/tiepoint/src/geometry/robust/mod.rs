@@ -1,0 +1,50 @@
+//! The robust loop. It knows a model only through the traits of `model`.
+//!
+//! | step | file |
+//! |---|---|
+//! | the data, weighted and laid out for vector lanes | `problem`, `blocks`, `cells` |
+//! | minimal samples, solved and scored a round at a time | `sampler`, `hypotheses`, `score` |
+//! | RANSAC and LMedS, with local optimisation of the best | `search`, `candidates` |
+//! | the final fit | `polish`, `least_squares`, `loss` |
+//! | whether to believe the result | `chance`, `degeneracy` |
+//! | all of these in order | `estimate` |
+//!
+//! Lengths are in conditioned units, in which three quarters of an image's points lie within 1 of the origin.
+
+mod blocks;
+mod candidates;
+mod cells;
+mod chance;
+mod degeneracy;
+mod estimate;
+mod hypotheses;
+mod least_squares;
+mod loss;
+mod model;
+mod numbers;
+mod polish;
+mod problem;
+mod ranking;
+mod sampler;
+mod score;
+mod search;
+
+pub(super) use blocks::{Blocks, scattered};
+pub(super) use candidates::Candidates;
+pub(super) use cells::CellCounts;
+pub(super) use degeneracy::{Degeneracy, DominantDegeneracy};
+pub(super) use estimate::{Fit, check_count, estimate, refit};
+#[cfg(test)]
+pub(super) use hypotheses::HypothesisSource;
+pub(super) use hypotheses::{Criterion, GpuScorer};
+#[cfg(test)]
+pub(super) use least_squares::least_squares;
+pub(super) use loss::{Linearization, Loss, LossSums};
+pub(super) use model::{Locus, Parameters};
+pub(crate) use model::{ModelKind, NormalEquations, Residual};
+pub(super) use polish::polish;
+pub(super) use problem::{Problem, Weighting, rows_within};
+pub(super) use ranking::{Ranking, Scored};
+pub(super) use sampler::{Sampler, Samples};
+pub(super) use score::{rank_by_support, support_of};
+pub(super) use search::{ransac, trials_needed};

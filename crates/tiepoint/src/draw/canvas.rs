@@ -2,29 +2,35 @@
 
 use tiny_skia::{Color, FillRule, Paint, Path, PathBuilder, Pixmap, Stroke, Transform};
 
-use crate::image::{Grey, each_sample_type};
-use crate::{Error, Image, Result, Sample};
+use crate::error::{Error, Result};
+use crate::image::resample::{Axis, area_means};
+use crate::image::{Grey, Image, Sample, each_sample_type};
 
 /// Red, green, blue and opacity.
-pub(crate) type Colour = [u8; 4];
+pub(super) type Colour = [u8; 4];
 
 /// What shows between images and where they have no data.
-const BACKGROUND: [u8; 3] = [24, 24, 28];
+pub(super) const BACKGROUND: [u8; 3] = [24, 24, 28];
+/// A picture is zoomed until its longer side lies between these: viewers balk at more, and less cannot be seen.
 const LONGEST_SIDE: usize = 4096;
-const SHORTEST_LONG_SIDE: usize = 64;
+pub(super) const SHORTEST_LONG_SIDE: usize = 64;
+/// That of 1 GiB of RGBA.
+const MOST_PIXELS: usize = 1 << 28;
+/// About the width of a window. Lines are one pixel wide when the picture is fitted into it.
+const SCREEN_SIDE: f32 = 1400.0;
 /// Shapes that reach farther than this are left out; the rasteriser works in fixed point.
 const FARTHEST_POINT: f32 = 1e6;
 
 /// Where an image lies on a canvas.
 #[derive(Clone, Copy)]
-pub(crate) struct Placement {
+pub(super) struct Viewport {
     pub left: usize,
     pub top: usize,
     /// Canvas pixels for each pixel of the image.
     pub zoom: f64,
 }
 
-impl Placement {
+impl Viewport {
     /// The zoom at which a picture of `width × height` pixels has a size that viewers can show.
     pub fn fitting_zoom(width: usize, height: usize) -> f64 {
         let side = width.max(height);
@@ -38,12 +44,14 @@ impl Placement {
 
     /// The canvas position of a position in the image.
     pub fn point(&self, [x, y]: [f64; 2]) -> [f32; 2] {
-        [self.left as f64 + (x + 0.5) * self.zoom, self.top as f64 + (y + 0.5) * self.zoom].map(|value| value as f32)
+        let across = self.left as f64 + (x + 0.5) * self.zoom;
+        let down = self.top as f64 + (y + 0.5) * self.zoom;
+        [across as f32, down as f32]
     }
 }
 
 /// Positions on a canvas have the top-left corner of the first pixel at (0, 0).
-pub(crate) struct Canvas {
+pub(super) struct Canvas {
     pixmap: Pixmap,
     /// The width of lines in pixels, which starts out suited to the size of the canvas.
     pub line_width: f32,
@@ -51,64 +59,63 @@ pub(crate) struct Canvas {
 
 impl Canvas {
     pub fn new(width: usize, height: usize) -> Result<Self> {
-        let fits = width.saturating_mul(height) <= 1 << 28;
-        let mut pixmap = fits
-            .then(|| Pixmap::new(width as u32, height as u32))
-            .flatten()
-            .ok_or_else(|| Error::InvalidInput(format!("a picture of {width} × {height} pixels cannot be drawn")))?;
+        let refusal = || Error::InvalidInput(format!("a picture of {width} × {height} pixels cannot be drawn"));
+        if width.saturating_mul(height) > MOST_PIXELS {
+            return Err(refusal());
+        }
+        let mut pixmap = Pixmap::new(width as u32, height as u32).ok_or_else(refusal)?;
         pixmap.fill(Color::from_rgba8(BACKGROUND[0], BACKGROUND[1], BACKGROUND[2], 255));
-        Ok(Self { pixmap, line_width: (width.max(height) as f32 / 1400.0).max(1.0) })
+        Ok(Self { pixmap, line_width: (width.max(height) as f32 / SCREEN_SIDE).max(1.0) })
     }
 
     /// A canvas that shows `images` in a row, and where each lies.
-    pub fn showing<const N: usize>(images: [&Image<'_>; N]) -> Result<(Self, [Placement; N])> {
+    pub fn showing<const N: usize>(images: [&Image<'_>; N]) -> Result<(Self, [Viewport; N])> {
         let tallest = images.iter().map(|image| image.height()).max().unwrap_or(1);
-        let zoom = Placement::fitting_zoom(images.iter().map(|image| image.width()).sum(), tallest);
-        let mut next = Placement { left: 0, top: 0, zoom };
-        let placements = images.map(|image| {
-            let placement = next;
+        let total_width = images.iter().map(|image| image.width()).sum();
+        let mut next = Viewport { left: 0, top: 0, zoom: Viewport::fitting_zoom(total_width, tallest) };
+        let mut viewports = [next; N];
+        for (viewport, image) in viewports.iter_mut().zip(images) {
+            *viewport = next;
             next.left += next.length(image.width());
-            placement
-        });
+        }
         let mut canvas = Self::new(next.left, next.length(tallest))?;
-        images.iter().zip(placements).for_each(|(image, placement)| canvas.paste(image, placement));
-        Ok((canvas, placements))
+        for (image, viewport) in images.into_iter().zip(viewports) {
+            canvas.paste(image, viewport);
+        }
+        Ok((canvas, viewports))
     }
 
     /// Shows an image of any type, from its black to its white.
-    pub fn paste(&mut self, image: &Image<'_>, placement: Placement) {
-        each_sample_type!(image.samples(), values => self.paste_samples(image, values, placement));
+    pub fn paste(&mut self, image: &Image<'_>, viewport: Viewport) {
+        each_sample_type!(image.samples(), values => self.paste_samples(image, values, viewport));
     }
 
     /// Each canvas pixel is the mean of the image's pixels under it.
-    fn paste_samples<T: Sample>(&mut self, image: &Image<'_>, values: &[T], placement: Placement) {
-        let ((black, white), channels) = (Grey::range_of(image), image.channels());
-        let spans = |pixels: usize| {
-            let length = placement.length(pixels);
-            (0..length).map(move |at| at * pixels / length..((at + 1) * pixels / length).max(at * pixels / length + 1))
-        };
-        let colour = |pixel: &[T]| {
-            let rgb = [0, 1, 2].map(|channel| -> f64 { pixel[if channels < 3 { 0 } else { channel }].into() });
-            let is_clear = channels % 2 == 0 && pixel[channels - 1].into() == 0.0;
-            if is_clear || !rgb.iter().all(|value| value.is_finite()) {
-                return BACKGROUND.map(f64::from);
+    fn paste_samples<T: Sample>(&mut self, image: &Image<'_>, values: &[T], viewport: Viewport) {
+        let (black, white) = Grey::range_of(image);
+        let gain = 255.0 / (white - black);
+        let channels = image.channels();
+        let read_row = |y: usize, colours: &mut [[f64; 3]]| {
+            let pixels = values[y * image.stride()..].chunks_exact(channels);
+            for (colour, pixel) in colours.iter_mut().zip(pixels) {
+                *colour = match rgb(pixel) {
+                    Some(rgb) => rgb.map(|value| ((value - black) * gain).clamp(0.0, 255.0)),
+                    None => BACKGROUND.map(f64::from),
+                };
             }
-            rgb.map(|value| ((value - black) * (255.0 / (white - black))).clamp(0.0, 255.0))
         };
-        let (columns, width): (Vec<_>, _) = (spans(image.width()).collect(), self.pixmap.width() as usize);
-        let lines = self.pixmap.data_mut().as_chunks_mut::<4>().0.chunks_exact_mut(width).skip(placement.top);
-        for (line, rows) in lines.zip(spans(image.height())) {
-            for (out, columns) in line.iter_mut().skip(placement.left).zip(&columns) {
-                let mut sum = [0.0; 3];
-                for y in rows.clone() {
-                    let row = &values[y * image.stride()..][columns.start * channels..columns.end * channels];
-                    for rgb in row.chunks_exact(channels).map(colour) {
-                        sum = [sum[0] + rgb[0], sum[1] + rgb[1], sum[2] + rgb[2]];
-                    }
-                }
-                out[..3].copy_from_slice(&sum.map(|sum| (sum / (rows.len() * columns.len()) as f64 + 0.5) as u8));
+        let width = self.pixmap.width() as usize;
+        let pixels = self.pixmap.data_mut().as_chunks_mut::<4>().0;
+        let mut lines = pixels.chunks_exact_mut(width).skip(viewport.top);
+        let write_row = |_: usize, means: &[[f64; 3]]| {
+            let line = lines.next().unwrap_or_default();
+            for (pixel, mean) in line.iter_mut().skip(viewport.left).zip(means) {
+                pixel[..3].copy_from_slice(&mean.map(|value| (value + 0.5) as u8));
             }
-        }
+        };
+        let across = Axis::whole_pixels(image.width(), viewport.length(image.width()));
+        let down = Axis::whole_pixels(image.height(), viewport.length(image.height()));
+        area_means(&across, &down, read_row, write_row);
     }
 
     /// Joins `points` with straight lines.
@@ -143,6 +150,16 @@ impl Canvas {
         let rgb: Vec<[u8; 3]> = pixels.iter().map(|&[red, green, blue, _]| [red, green, blue]).collect();
         Image::new(self.pixmap.width() as usize, self.pixmap.height() as usize, 3, rgb.into_flattened())
     }
+}
+
+/// The colour of a pixel of 1 to 4 channels, unless it is transparent or has no data.
+fn rgb<T: Sample>(pixel: &[T]) -> Option<[f64; 3]> {
+    let rgb: [f64; 3] = match *pixel {
+        [_, alpha] | [_, _, _, alpha] if alpha.into() == 0.0 => return None,
+        [red, green, blue, ..] => [red.into(), green.into(), blue.into()],
+        _ => [pixel[0].into(); 3],
+    };
+    rgb.iter().all(|value| value.is_finite()).then_some(rgb)
 }
 
 fn is_near(path: &Path) -> bool {

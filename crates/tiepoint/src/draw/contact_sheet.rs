@@ -1,10 +1,14 @@
 //! Many small images on one sheet, such as the levels of a pyramid.
 
-use super::{Canvas, Colour, Placement};
-use crate::{Image, Result};
+use super::canvas::{Canvas, Colour, SHORTEST_LONG_SIDE, Viewport};
+use crate::error::Result;
+use crate::image::Image;
 
 const MARK: Colour = [255, 70, 70, 255];
+/// In pixels of the sheet, as are the next two.
+const MARK_RADIUS: f32 = 2.5;
 const GAP: usize = 4;
+/// Six panels, which is an octave of SIFT, then stay within 4096 pixels.
 const LARGEST_PANEL: usize = 640;
 
 /// One image of a [`contact_sheet`].
@@ -24,23 +28,29 @@ impl<'a> Panel<'a> {
 /// Lays out rows of panels, each zoomed so that its longer side has the same length.
 pub fn contact_sheet(rows: &[Vec<Panel<'_>>]) -> Result<Image<'static>> {
     let long_side = |panel: &Panel<'_>| panel.image.width().max(panel.image.height());
-    let side = rows.iter().flatten().map(long_side).max().unwrap_or(0).clamp(64, LARGEST_PANEL);
-    let (mut placed, mut width, mut top) = (Vec::new(), GAP, GAP);
+    let side = rows.iter().flatten().map(long_side).max().unwrap_or(0).clamp(SHORTEST_LONG_SIDE, LARGEST_PANEL);
+    let mut placed = Vec::new();
+    let mut width = GAP;
+    let mut top = GAP;
     for row in rows {
-        let (mut left, mut height) = (GAP, 0);
+        let mut left = GAP;
+        let mut height = 0;
         for panel in row {
-            let placement = Placement { left, top, zoom: side as f64 / long_side(panel) as f64 };
-            left += placement.length(panel.image.width()) + GAP;
-            height = height.max(placement.length(panel.image.height()));
-            placed.push((panel, placement));
+            let viewport = Viewport { left, top, zoom: side as f64 / long_side(panel) as f64 };
+            left += viewport.length(panel.image.width()) + GAP;
+            height = height.max(viewport.length(panel.image.height()));
+            placed.push((panel, viewport));
         }
-        (width, top) = (width.max(left), top + height + GAP);
+        width = width.max(left);
+        top += height + GAP;
     }
     let mut canvas = Canvas::new(width, top)?;
     canvas.line_width = 1.0;
-    for (panel, placement) in placed {
-        canvas.paste(&panel.image, placement);
-        panel.marks.iter().for_each(|mark| canvas.circle(placement.point(mark.map(f64::from)), 2.5, MARK));
+    for (panel, viewport) in placed {
+        canvas.paste(&panel.image, viewport);
+        for mark in &panel.marks {
+            canvas.circle(viewport.point(mark.map(f64::from)), MARK_RADIUS, MARK);
+        }
     }
     canvas.finish()
 }

@@ -1,7 +1,10 @@
 //! Pictures of keypoints and of matches.
 
-use super::{Canvas, Colour};
-use crate::{Image, Keypoint, PointPairs, Result};
+use super::canvas::{Canvas, Colour};
+use crate::error::Result;
+use crate::features::Keypoint;
+use crate::geometry::PointPairs;
+use crate::image::Image;
 
 /// Neighbouring marks take these in turn, so that the eye can follow one.
 const COLOURS: [Colour; 6] = [
@@ -15,15 +18,24 @@ const COLOURS: [Colour; 6] = [
 const OUTLINE: Colour = [255, 255, 255, 255];
 /// More lines than this hide the images, so an even selection is drawn.
 const MOST_LINES: usize = 300;
+/// Lines are fainter than their dots, so that the images show through.
+const LINE_OPACITY: u8 = 150;
+/// A smaller circle, in pixels of the picture, would not show as one.
+const SMALLEST_RADIUS: f32 = 1.5;
+/// In widths of a line, as is the next.
+const DOT_RADIUS: f32 = 1.5;
+const OUTLINE_WIDTH: f32 = 2.5;
+/// A side of the outline is walked in this many steps, so that it ends within a few pixels of the image's edge.
+const OUTLINE_STEPS: usize = 500;
 
 /// `image` with a circle of radius 2σ around each keypoint, and a spoke in its direction.
 pub fn keypoints(image: &Image<'_>, keypoints: &[Keypoint]) -> Result<Image<'static>> {
-    let (mut canvas, [placement]) = Canvas::showing([image])?;
+    let (mut canvas, [viewport]) = Canvas::showing([image])?;
     // The strongest come first, and are drawn last to lie on top.
     for (index, keypoint) in keypoints.iter().enumerate().rev() {
-        let [x, y] = placement.point([keypoint.x.into(), keypoint.y.into()]);
-        let (radius, colour) =
-            ((2.0 * keypoint.scale * placement.zoom as f32).max(1.5), COLOURS[index % COLOURS.len()]);
+        let [x, y] = viewport.point([keypoint.x.into(), keypoint.y.into()]);
+        let radius = (2.0 * keypoint.scale * viewport.zoom as f32).max(SMALLEST_RADIUS);
+        let colour = COLOURS[index % COLOURS.len()];
         let (sin, cos) = keypoint.angle.sin_cos();
         canvas.circle([x, y], radius, colour);
         canvas.line(&[[x, y], [x + radius * cos, y + radius * sin]], colour);
@@ -43,16 +55,20 @@ pub fn matches(
     let (mut canvas, [left, right]) = Canvas::showing([first, second])?;
     let step = pairs.len().div_ceil(MOST_LINES);
     for (index, (&from, &to)) in pairs.first().iter().zip(pairs.second()).enumerate() {
-        let (ends, colour) = ([left.point(from), right.point(to)], COLOURS[index / step % COLOURS.len()]);
-        ends.iter().for_each(|&end| canvas.dot(end, 1.5 * canvas.line_width, colour));
+        let ends = [left.point(from), right.point(to)];
+        let colour @ [red, green, blue, _] = COLOURS[index / step % COLOURS.len()];
+        for end in ends {
+            canvas.dot(end, DOT_RADIUS * canvas.line_width, colour);
+        }
         if index % step == 0 {
-            canvas.line(&ends, [colour[0], colour[1], colour[2], 150]);
+            canvas.line(&ends, [red, green, blue, LINE_OPACITY]);
         }
     }
     if let Some(homography) = homography {
-        canvas.line_width *= 2.5;
+        canvas.line_width *= OUTLINE_WIDTH;
         for run in outline(first, second, homography) {
-            canvas.line(&run.into_iter().map(|point| right.point(point)).collect::<Vec<_>>(), OUTLINE);
+            let points: Vec<[f32; 2]> = run.into_iter().map(|point| right.point(point)).collect();
+            canvas.line(&points, OUTLINE);
         }
     }
     canvas.finish()
@@ -61,20 +77,22 @@ pub fn matches(
 /// The runs of the first image's border that land on the second. It is walked in small steps, because a side
 /// may cross the horizon and so not map to one segment.
 fn outline(first: &Image<'_>, second: &Image<'_>, homography: &[[f64; 3]; 3]) -> Vec<Vec<[f64; 2]>> {
-    const STEPS: usize = 500;
-    let (right, bottom) = (first.width() as f64 - 1.0, first.height() as f64 - 1.0);
+    let right = first.width() as f64 - 1.0;
+    let bottom = first.height() as f64 - 1.0;
     let corners = [[0.0, 0.0], [right, 0.0], [right, bottom], [0.0, bottom], [0.0, 0.0]];
-    let mapped = corners.windows(2).flat_map(|side| {
-        (0..=STEPS).map(move |step| {
-            let [x, y] =
-                [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * step as f64 / STEPS as f64);
+    let mut points = Vec::new();
+    for side in corners.windows(2) {
+        for step in 0..=OUTLINE_STEPS {
+            let along = |from: f64, to: f64| from + (to - from) * step as f64 / OUTLINE_STEPS as f64;
+            let x = along(side[0][0], side[1][0]);
+            let y = along(side[0][1], side[1][1]);
             let [u, v, w] = homography.map(|row| row[0] * x + row[1] * y + row[2]);
-            [u / w, v / w]
-        })
-    });
-    let within = |value: f64, size: usize| (-1.0..=size as f64).contains(&value);
-    let points: Vec<_> = mapped.collect();
-    let runs = points.split(|&[x, y]| !(within(x, second.width()) && within(y, second.height())));
+            points.push([u / w, v / w]);
+        }
+    }
+    let is_within = |value: f64, size: usize| (-1.0..=size as f64).contains(&value);
+    let is_on_second = |&[x, y]: &[f64; 2]| is_within(x, second.width()) && is_within(y, second.height());
+    let runs = points.split(|point| !is_on_second(point));
     runs.filter(|run| run.len() > 1).map(<[_]>::to_vec).collect()
 }
 

@@ -7,11 +7,11 @@ mod canvas;
 mod contact_sheet;
 mod features;
 mod flow;
+#[cfg(feature = "colmap")]
 mod match_matrix;
 mod pyramid;
 
 pub use alignment::alignment;
-pub(crate) use canvas::{Canvas, Colour, Placement};
 pub use contact_sheet::{Panel, contact_sheet};
 pub use features::{keypoints, matches};
 pub use flow::flow;

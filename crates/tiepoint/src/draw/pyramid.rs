@@ -1,17 +1,33 @@
 //! Contact sheets of a scale space.
 
-use super::{Panel, contact_sheet};
-use crate::{Image, Keypoint, Layer, Pyramid, Result};
+use std::collections::HashMap;
+
+use super::contact_sheet::{Panel, contact_sheet};
+use crate::error::Result;
+use crate::features::{Keypoint, Layer, Pyramid};
+use crate::image::Image;
 
 /// Every level of one `layer`, an octave in each row, with each of `keypoints` marked on the level nearest its scale.
 pub fn pyramid(pyramid: &Pyramid<'_>, layer: Layer, keypoints: &[Keypoint]) -> Result<Image<'static>> {
-    let levels: Vec<_> = keypoints.iter().map(|keypoint| pyramid.level_of(keypoint.scale)).collect();
-    let panel = |octave: i32, level: usize| {
-        let here = keypoints.iter().zip(&levels).filter(|(_, at)| **at == (octave, level));
-        let marks = here.map(|(keypoint, _)| [keypoint.x, keypoint.y].map(|at| at * 2f32.powi(-octave))).collect();
-        let image = pyramid.layer(layer, octave, level)?;
-        Ok(Panel::new(if layer == Layer::Gaussian { image.with_range(0.0, 1.0)? } else { image }, marks))
-    };
-    let row = |octave: i32| (0..pyramid.levels(layer)).map(|level| panel(octave, level)).collect();
-    contact_sheet(&pyramid.octaves().map(row).collect::<Result<Vec<_>>>()?)
+    // By octave and level, in the pixels of that octave.
+    let mut marks: HashMap<(i32, usize), Vec<[f32; 2]>> = HashMap::new();
+    for keypoint in keypoints {
+        let (octave, level) = pyramid.level_of(keypoint.scale);
+        let zoom = 2f32.powi(-octave);
+        marks.entry((octave, level)).or_default().push([keypoint.x * zoom, keypoint.y * zoom]);
+    }
+    let mut rows = Vec::new();
+    for octave in pyramid.octaves() {
+        let mut row = Vec::new();
+        for level in 0..pyramid.levels(layer) {
+            let mut image = pyramid.layer(layer, octave, level)?;
+            // The other layers are each stretched to their own range.
+            if layer == Layer::Gaussian {
+                image = image.with_range(0.0, 1.0)?;
+            }
+            row.push(Panel::new(image, marks.remove(&(octave, level)).unwrap_or_default()));
+        }
+        rows.push(row);
+    }
+    contact_sheet(&rows)
 }

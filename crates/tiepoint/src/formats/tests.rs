@@ -69,6 +69,20 @@ fn foreign_formats_are_recognised_and_keep_what_they_hold() {
 }
 
 #[test]
+fn features_of_two_formats_become_comparable_and_keep_their_image_size() {
+    let root_bytes = features(5);
+    let dump = feature_file::encode(&root_bytes, FeatureFormat::SiftGpu).unwrap();
+    let plain_floats = feature_file::decode(&dump, FeatureFormat::SiftGpu).unwrap();
+    for (own, other) in [(&root_bytes, &plain_floats), (&plain_floats, &root_bytes)] {
+        let converted = own.comparable_with(other).unwrap();
+        let descriptors = converted.descriptors().unwrap();
+        assert_eq!(descriptors.normalization(), Normalization::Root);
+        assert_eq!(descriptors.element(), Element::F32);
+        assert_eq!(converted.image_size(), own.image_size());
+    }
+}
+
+#[test]
 fn damage_is_reported_with_its_line_or_offset() {
     let cause = |file: &[u8], format| feature_file::decode(file, format).unwrap_err().to_string();
     assert_eq!(
@@ -119,7 +133,8 @@ fn mutate(file: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut file = file.to_vec();
     for _ in 0..rng.usize(1..4) {
         let reach = if rng.bool() { file.len().min(80) } else { file.len() };
-        let (at, token) = (rng.usize(..=reach), TOKENS[rng.usize(..TOKENS.len())]);
+        let at = rng.usize(..=reach);
+        let token = TOKENS[rng.usize(..TOKENS.len())];
         let end = |length: usize| (at + length).min(file.len());
         match rng.u8(..6) {
             0 => file.truncate(at),
@@ -137,7 +152,8 @@ fn mutate(file: &[u8], rng: &mut Rng) -> Vec<u8> {
 fn no_mutated_file_panics_and_what_is_accepted_can_be_written_again() {
     let rounds = std::env::var("TIEPOINT_FUZZ_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap());
     let fuzz = |name: &str, file: Result<Vec<u8>, Cause>, rewrite: &dyn Fn(&[u8]) -> Result<bool, Cause>| {
-        let (file, mut rng) = (file.unwrap(), Rng::with_seed(7));
+        let file = file.unwrap();
+        let mut rng = Rng::with_seed(7);
         let outcomes = (0..rounds).map(|_| rewrite(&mutate(&file, &mut rng)));
         let accepted: Vec<bool> = outcomes.flatten().collect();
         assert!(accepted.len() < rounds * 3 / 4 && !accepted.contains(&false), "{name}");

@@ -42,7 +42,7 @@ impl Axis {
     }
 
     /// Edges move to the edges of old pixels, so that an enlarged picture shows sharp squares.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "draw"), allow(dead_code))]
     pub fn whole_pixels(old_length: usize, new_length: usize) -> Self {
         let mut spans = Vec::with_capacity(new_length);
         for index in 0..new_length {

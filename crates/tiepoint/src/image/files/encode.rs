@@ -7,14 +7,14 @@ use std::path::Path;
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder, ImageFormat};
-use tiff::encoder::{TiffEncoder, TiffKind};
-use tiff::tags::Tag;
 
-use super::Cause;
-use crate::image::each_sample_type;
+use super::decoding::Cause;
+use super::tiff;
+use crate::error::{Error, Result};
+use crate::image::pixels::{Image, Samples, each_sample_type};
 use crate::whole_file::write_whole;
-use crate::{Error, Image, Result, Samples};
 
+/// High enough that the thin lines of a picture stay clean.
 const JPEG_QUALITY: u8 = 92;
 
 impl Image<'_> {
@@ -24,100 +24,74 @@ impl Image<'_> {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let bytes = self.encoded(&extension).map_err(|cause| Error::format(path, cause))?;
+        let bytes = encode(self, &extension).map_err(|cause| Error::format(path, cause))?;
         write_whole(path, |out| out.write_all(&bytes))
     }
 
     /// The bytes of a PNG file of this image, whose samples must be `u8` or `u16`.
     pub fn to_png(&self) -> Result<Vec<u8>> {
-        self.encoded("png").map_err(|cause| Error::InvalidInput(cause.to_string()))
+        encode(self, "png").map_err(|cause| Error::InvalidInput(cause.to_string()))
     }
+}
 
-    fn encoded(&self, extension: &str) -> Result<Vec<u8>, Cause> {
-        use ExtendedColorType::{L8, L16, La8, La16, Rgb8, Rgb16, Rgba8, Rgba16};
-        use ImageFormat::{Bmp, Jpeg, Png, Pnm, Tiff, WebP};
-        let mut out = Cursor::new(Vec::new());
-        let (width, height) = (u32::try_from(self.width())?, u32::try_from(self.height())?);
-        let format = match ImageFormat::from_extension(extension) {
-            Some(Tiff) => {
-                // Classic TIFF has offsets of 32 bits.
-                let bytes = self.bytes();
-                match bytes.len() < 0xffff_0000 {
-                    true => self.write_tiff(TiffEncoder::new(&mut out)?, &bytes)?,
-                    false => self.write_tiff(TiffEncoder::new_big(&mut out)?, &bytes)?,
-                }
-                return Ok(out.into_inner());
-            }
-            Some(format @ (Png | Jpeg | WebP | Bmp | Pnm)) => format,
-            _ => return Err("the name of an image must end in .png, .jpg, .tif, .webp, .bmp, .pgm or .ppm".into()),
-        };
-        let colour = match self.samples() {
-            Samples::U8(_) => [L8, La8, Rgb8, Rgba8][self.channels() - 1],
-            Samples::U16(_) if format == Png => [L16, La16, Rgb16, Rgba16][self.channels() - 1],
-            _ => return Err(format!("a .{extension} file cannot hold an {self:?}; use .tif").into()),
-        };
-        let bytes = self.bytes();
-        match format {
-            Png => PngEncoder::new_with_quality(&mut out, CompressionType::Fast, FilterType::Adaptive)
-                .write_image(&bytes, width, height, colour)?,
-            Jpeg => {
-                let (kept, colour) = if self.channels() < 3 { (1, L8) } else { (3, Rgb8) };
-                let opaque: Vec<u8> = bytes.chunks(self.channels()).flat_map(|pixel| &pixel[..kept]).copied().collect();
-                JpegEncoder::new_with_quality(&mut out, JPEG_QUALITY).write_image(&opaque, width, height, colour)?;
-            }
-            Pnm => {
-                let kind = match self.channels() {
-                    1 => 5,
-                    3 => 6,
-                    _ => return Err(format!("a .{extension} file cannot hold alpha; use .png").into()),
-                };
-                write!(out, "P{kind}\n{width} {height}\n255\n")?;
-                out.write_all(&bytes)?;
-            }
-            _ => image::write_buffer_with_format(&mut out, &bytes, width, height, colour, format)?,
+fn encode(image: &Image<'_>, extension: &str) -> Result<Vec<u8>, Cause> {
+    use ExtendedColorType::{L8, L16, La8, La16, Rgb8, Rgb16, Rgba8, Rgba16};
+    use ImageFormat::{Bmp, Jpeg, Png, Pnm, Tiff, WebP};
+    let width = u32::try_from(image.width())?;
+    let height = u32::try_from(image.height())?;
+    let channels = image.channels();
+    let bytes = packed_bytes(image);
+    let format = match ImageFormat::from_extension(extension) {
+        Some(Tiff) => return tiff::encode(image, &bytes),
+        Some(format @ (Png | Jpeg | WebP | Bmp | Pnm)) => format,
+        _ => return Err("the name of an image must end in .png, .jpg, .tif, .webp, .bmp, .pgm or .ppm".into()),
+    };
+    let colour = match image.samples() {
+        Samples::U8(_) => [L8, La8, Rgb8, Rgba8][channels - 1],
+        Samples::U16(_) if format == Png => [L16, La16, Rgb16, Rgba16][channels - 1],
+        _ => return Err(format!("a .{extension} file cannot hold an {image:?}; use .tif").into()),
+    };
+
+    let mut out = Cursor::new(Vec::new());
+    match format {
+        Png => {
+            let encoder = PngEncoder::new_with_quality(&mut out, CompressionType::Fast, FilterType::Adaptive);
+            encoder.write_image(&bytes, width, height, colour)?;
         }
-        Ok(out.into_inner())
-    }
-
-    /// The rows without gaps, in the machine's byte order.
-    fn bytes(&self) -> Cow<'_, [u8]> {
-        let length = self.width() * self.channels();
-        each_sample_type!(self.samples(), values => if self.stride() == length {
-            Cow::Borrowed(bytemuck::cast_slice(&values[..length * self.height()]))
-        } else {
-            let rows = values.chunks(self.stride()).take(self.height());
-            rows.flat_map(|row| bytemuck::cast_slice::<_, u8>(&row[..length])).copied().collect()
-        })
-    }
-
-    /// One uncompressed strip. The tags are written here because the crate lacks most pairs of type and channels.
-    fn write_tiff<K: TiffKind>(
-        &self,
-        mut file: TiffEncoder<&mut Cursor<Vec<u8>>, K>,
-        bytes: &[u8],
-    ) -> Result<(), Cause> {
-        let (bits, format): (u16, u16) = match self.samples() {
-            Samples::U8(_) => (8, 1),
-            Samples::U16(_) => (16, 1),
-            Samples::I16(_) => (16, 2),
-            Samples::F32(_) => (32, 3),
-            Samples::F64(_) => (64, 3),
-        };
-        let (mut page, channels) = (file.image_directory()?, self.channels());
-        let offset = page.write_data(bytes)?;
-        page.write_tag(Tag::ImageWidth, self.width() as u32)?;
-        page.write_tag(Tag::ImageLength, self.height() as u32)?;
-        page.write_tag(Tag::BitsPerSample, &vec![bits; channels][..])?;
-        page.write_tag(Tag::SampleFormat, &vec![format; channels][..])?;
-        page.write_tag(Tag::SamplesPerPixel, channels as u16)?;
-        page.write_tag(Tag::Compression, 1u16)?;
-        page.write_tag(Tag::PhotometricInterpretation, if channels < 3 { 1u16 } else { 2 })?;
-        if channels % 2 == 0 {
-            page.write_tag(Tag::ExtraSamples, 2u16)?;
+        Jpeg => {
+            let colour = if channels < 3 { L8 } else { Rgb8 };
+            let kept = usize::from(colour.channel_count());
+            let opaque: Vec<u8> = bytes.chunks(channels).flat_map(|pixel| &pixel[..kept]).copied().collect();
+            JpegEncoder::new_with_quality(&mut out, JPEG_QUALITY).write_image(&opaque, width, height, colour)?;
         }
-        page.write_tag(Tag::RowsPerStrip, self.height() as u32)?;
-        page.write_tag(Tag::StripOffsets, K::convert_offset(offset)?)?;
-        page.write_tag(Tag::StripByteCounts, K::convert_offset(bytes.len() as u64)?)?;
-        Ok(page.finish()?)
+        Pnm => {
+            let magic = match colour {
+                L8 => "P5",
+                Rgb8 => "P6",
+                _ => return Err(format!("a .{extension} file cannot hold alpha; use .png").into()),
+            };
+            write!(out, "{magic}\n{width} {height}\n255\n")?;
+            out.write_all(&bytes)?;
+        }
+        _ => image::write_buffer_with_format(&mut out, &bytes, width, height, colour, format)?,
     }
+    Ok(out.into_inner())
+}
+
+/// The rows without gaps, in the machine's byte order.
+fn packed_bytes<'a>(image: &'a Image<'_>) -> Cow<'a, [u8]> {
+    each_sample_type!(image.samples(), samples => pack(samples, image))
+}
+
+/// `samples` are those of `image`.
+fn pack<'a, T: bytemuck::Pod>(samples: &'a [T], image: &Image<'_>) -> Cow<'a, [u8]> {
+    let row_length = image.width() * image.channels();
+    if image.stride() == row_length {
+        return Cow::Borrowed(bytemuck::cast_slice(&samples[..row_length * image.height()]));
+    }
+    let mut bytes = Vec::new();
+    for row in samples.chunks(image.stride()).take(image.height()) {
+        bytes.extend_from_slice(bytemuck::cast_slice(&row[..row_length]));
+    }
+    Cow::Owned(bytes)
 }

@@ -1,11 +1,13 @@
 //! What a photo says about its camera and its place.
-#![cfg(feature = "colmap")]
 
 use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
 use exif::{In, Reader, Tag, Value};
+
+/// The FocalPlaneResolutionUnit of a file that states none.
+const INCH: u32 = 2;
 
 /// EXIF tags in plain units. A tag that is absent, zero or damaged is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,55 +33,82 @@ pub(crate) struct Exif {
 impl Exif {
     /// The tags of a JPEG, TIFF, PNG or WebP file; none if it has none or cannot be read.
     pub fn open(path: &Path) -> Self {
-        let read = || {
-            let found =
-                Reader::new().continue_on_error(true).read_from_container(&mut BufReader::new(File::open(path)?));
-            found.or_else(|error| error.distill_partial_result(drop))
-        };
-        read().map_or_else(|_| Self::default(), |tags| Self::from_tags(&tags))
+        read_tags(path).map(|tags| Self::from_tags(&Tags(tags))).unwrap_or_default()
     }
 
-    fn from_tags(tags: &exif::Exif) -> Self {
-        let value = |tag| tags.get_field(tag, In::PRIMARY).map(|field| &field.value);
-        let text = |tag| match value(tag)? {
-            Value::Ascii(lines) => Some(String::from_utf8_lossy(lines.first()?).trim().to_owned()),
-            _ => None,
-        };
-        let number = |tag, index: usize| {
-            let number = match value(tag)? {
-                Value::Rational(values) => values.get(index)?.to_f64(),
-                Value::SRational(values) => values.get(index)?.to_f64(),
-                other => other.get_uint(index)?.into(),
-            };
-            number.is_finite().then_some(number)
-        };
-        let positive = |tag| number(tag, 0).filter(|&number| number > 0.0);
-        let degrees = |tag, side, negative: &str, limit: f64| {
-            let [minutes, seconds] = [1, 2].map(|index| number(tag, index).unwrap_or(0.0));
-            let size = Some(number(tag, 0)? + minutes / 60.0 + seconds / 3600.0).filter(|size| size.abs() <= limit)?;
-            Some(if text(side).is_some_and(|side| side.eq_ignore_ascii_case(negative)) { -size } else { size })
-        };
-        let millimetres_in_unit = match number(Tag::FocalPlaneResolutionUnit, 0).map_or(2, |unit| unit as u32) {
-            2 => Some(25.4),
-            3 => Some(10.0),
-            4 => Some(1.0),
-            5 => Some(1e-3),
-            _ => None,
-        };
-        let latitude = degrees(Tag::GPSLatitude, Tag::GPSLatitudeRef, "S", 90.0);
-        let is_below_sea = number(Tag::GPSAltitudeRef, 0) == Some(1.0);
+    fn from_tags(tags: &Tags) -> Self {
+        let latitude = tags.degrees(Tag::GPSLatitude, Tag::GPSLatitudeRef, "S", 90.0);
+        let longitude = tags.degrees(Tag::GPSLongitude, Tag::GPSLongitudeRef, "W", 180.0);
+        let is_below_sea = tags.number(Tag::GPSAltitudeRef, 0) == Some(1.0);
         Self {
-            make: text(Tag::Make).filter(|text| !text.is_empty()),
-            model: text(Tag::Model).filter(|text| !text.is_empty()),
-            focal_length: positive(Tag::FocalLength),
-            focal_length_35mm: positive(Tag::FocalLengthIn35mmFilm),
-            focal_plane_resolution: positive(Tag::FocalPlaneXResolution)
-                .zip(millimetres_in_unit)
-                .map(|(pixels, millimetres)| pixels / millimetres),
-            recorded_width: positive(Tag::PixelXDimension),
-            latitude_longitude: latitude.zip(degrees(Tag::GPSLongitude, Tag::GPSLongitudeRef, "W", 180.0)),
-            altitude: number(Tag::GPSAltitude, 0).map(|metres| if is_below_sea { -metres } else { metres }),
-            orientation: positive(Tag::Orientation).filter(|&value| value <= 8.0).map(|value| value as u8),
+            make: tags.text(Tag::Make),
+            model: tags.text(Tag::Model),
+            focal_length: tags.positive(Tag::FocalLength),
+            focal_length_35mm: tags.positive(Tag::FocalLengthIn35mmFilm),
+            focal_plane_resolution: tags.pixels_per_millimetre(),
+            recorded_width: tags.positive(Tag::PixelXDimension),
+            latitude_longitude: latitude.zip(longitude),
+            altitude: tags.number(Tag::GPSAltitude, 0).map(|metres| if is_below_sea { -metres } else { metres }),
+            orientation: tags.positive(Tag::Orientation).filter(|&value| value <= 8.0).map(|value| value as u8),
         }
+    }
+}
+
+/// Damaged tags are left out, and the rest kept.
+fn read_tags(path: &Path) -> Result<exif::Exif, exif::Error> {
+    let mut file = BufReader::new(File::open(path)?);
+    let found = Reader::new().continue_on_error(true).read_from_container(&mut file);
+    found.or_else(|error| error.distill_partial_result(drop))
+}
+
+struct Tags(exif::Exif);
+
+impl Tags {
+    fn value(&self, tag: Tag) -> Option<&Value> {
+        Some(&self.0.get_field(tag, In::PRIMARY)?.value)
+    }
+
+    fn text(&self, tag: Tag) -> Option<String> {
+        let Value::Ascii(lines) = self.value(tag)? else { return None };
+        let text = String::from_utf8_lossy(lines.first()?).trim().to_owned();
+        if text.is_empty() { None } else { Some(text) }
+    }
+
+    fn number(&self, tag: Tag, index: usize) -> Option<f64> {
+        let number = match self.value(tag)? {
+            Value::Rational(values) => values.get(index)?.to_f64(),
+            Value::SRational(values) => values.get(index)?.to_f64(),
+            other => other.get_uint(index)?.into(),
+        };
+        number.is_finite().then_some(number)
+    }
+
+    fn positive(&self, tag: Tag) -> Option<f64> {
+        self.number(tag, 0).filter(|&number| number > 0.0)
+    }
+
+    /// An angle of at most `limit`, from degrees, minutes and seconds. It is negative if `side` says `negative_side`.
+    fn degrees(&self, tag: Tag, side: Tag, negative_side: &str, limit: f64) -> Option<f64> {
+        let minutes = self.number(tag, 1).unwrap_or(0.0);
+        let seconds = self.number(tag, 2).unwrap_or(0.0);
+        let degrees = self.number(tag, 0)? + minutes / 60.0 + seconds / 3600.0;
+        if degrees.abs() > limit {
+            return None;
+        }
+        let is_negative = self.text(side).is_some_and(|side| side.eq_ignore_ascii_case(negative_side));
+        Some(if is_negative { -degrees } else { degrees })
+    }
+
+    fn pixels_per_millimetre(&self) -> Option<f64> {
+        let unit = self.number(Tag::FocalPlaneResolutionUnit, 0).map_or(INCH, |unit| unit as u32);
+        // After the inch come the centimetre, the millimetre and the micrometre.
+        let millimetres_in_unit = match unit {
+            INCH => 25.4,
+            3 => 10.0,
+            4 => 1.0,
+            5 => 1e-3,
+            _ => return None,
+        };
+        Some(self.positive(Tag::FocalPlaneXResolution)? / millimetres_in_unit)
     }
 }

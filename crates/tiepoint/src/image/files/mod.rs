@@ -1,11 +1,14 @@
 //! Image files. A format is known by the first bytes of a file, never by its name.
 
 mod common;
+mod decoding;
 mod encode;
+#[cfg(feature = "colmap")]
 mod exif;
 mod jpeg;
 mod options;
 mod orientation;
+mod signature;
 #[cfg(test)]
 mod tests;
 mod tiff;
@@ -17,16 +20,19 @@ use std::path::Path;
 
 use image::ImageFormat;
 
+use self::decoding::{Cause, Decoded};
 #[cfg(feature = "colmap")]
 pub(crate) use self::exif::Exif;
 pub use self::options::ReadOptions;
-use crate::{Error, Image, Options, Result};
+use self::signature::recognize;
+use super::pixels::Image;
+use crate::error::{Error, Result};
+use crate::options::Options;
 
-/// A decoder's failure: a sentence that follows the name of the file.
-type Cause = Box<dyn std::error::Error + Send + Sync>;
-
-/// Pixels as stored, and their EXIF orientation from 1 to 8.
-type Decoded = (Image<'static>, u8);
+/// Decoders read in small pieces. At this size the calls to the system no longer matter.
+const BUFFER_BYTES: usize = 1 << 16;
+/// Enough to recognise each format that can be read.
+const SIGNATURE_BYTES: u64 = 64;
 
 impl Image<'static> {
     /// Reads a JPEG, PNG, TIFF, WebP, BMP, GIF or PNM file, upright and at its full depth.
@@ -36,23 +42,27 @@ impl Image<'static> {
 
     /// As [`Self::open`], with a choice of page, limit and orientation.
     pub fn open_with(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        options.check()?;
-        let path = path.as_ref();
-        let io = |error| Error::io(path, error);
-        let mut file = File::open(path).map_err(io)?;
-        let decoded = if file.metadata().map_err(io)?.is_file() {
-            decode_guarded(BufReader::with_capacity(1 << 16, file), options)
-        } else {
-            // A pipe cannot seek, so it is read whole, once its first bytes show that it holds an image.
-            let mut bytes = Vec::new();
-            file.by_ref().take(64).read_to_end(&mut bytes).map_err(io)?;
-            recognize(&bytes).map_err(|cause| Error::format(path, cause))?;
-            file.read_to_end(&mut bytes).map_err(io)?;
-            decode_guarded(Cursor::new(bytes), options)
-        };
-        let (image, orientation) = decoded.map_err(|cause| Error::format(path, cause))?;
-        if options.stored_grid { Ok(image) } else { orientation::upright(image, orientation) }
+        read(path.as_ref(), options)
     }
+}
+
+fn read(path: &Path, options: &ReadOptions) -> Result<Image<'static>> {
+    options.check()?;
+    let io_error = |error| Error::io(path, error);
+    let format_error = |cause| Error::format(path, cause);
+    let mut file = File::open(path).map_err(io_error)?;
+    let decoded = if file.metadata().map_err(io_error)?.is_file() {
+        decode_guarded(BufReader::with_capacity(BUFFER_BYTES, file), options)
+    } else {
+        // A pipe cannot seek, so it is read whole, once its first bytes show that it holds an image.
+        let mut bytes = Vec::new();
+        file.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut bytes).map_err(io_error)?;
+        recognize(&bytes).map_err(format_error)?;
+        file.read_to_end(&mut bytes).map_err(io_error)?;
+        decode_guarded(Cursor::new(bytes), options)
+    };
+    let Decoded { image, orientation } = decoded.map_err(format_error)?;
+    if options.stored_grid { Ok(image) } else { orientation::upright(image, orientation) }
 }
 
 /// Some decoders assert what a damaged file can violate; that too must come back as an error.
@@ -69,59 +79,6 @@ fn decode(mut source: impl BufRead + Seek, options: &ReadOptions) -> Result<Deco
     }
 }
 
-/// The format that begins with `head`, or the name of one that cannot be read.
-fn recognize(head: &[u8]) -> Result<ImageFormat, Cause> {
-    let has = |offset: usize, mark: &[u8]| head.get(offset..).is_some_and(|rest| rest.starts_with(mark));
-    let any = |offset: usize, marks: &[&[u8]]| marks.iter().any(|mark| has(offset, mark));
-    let coding = match head {
-        [] => return Err("the file is empty".into()),
-        _ if any(0, &[b"FUJIFILM", b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FOVb"]) || has(4, b"ftypcrx") => CAMERA_RAW,
-        _ if has(0, b"II*\0") && has(8, b"CR\x02") => CAMERA_RAW,
-        _ if any(0, &[b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"]) => return Ok(ImageFormat::Tiff),
-        [0xff, 0xd8, 0xff, ..] => return Ok(ImageFormat::Jpeg),
-        [0x89, b'P', b'N', b'G', ..] => return Ok(ImageFormat::Png),
-        [b'G', b'I', b'F', b'8', ..] => return Ok(ImageFormat::Gif),
-        [b'B', b'M', ..] => return Ok(ImageFormat::Bmp),
-        [b'P', b'1'..=b'7', ..] => return Ok(ImageFormat::Pnm),
-        _ if has(0, b"RIFF") && has(8, b"WEBP") => return Ok(ImageFormat::WebP),
-        _ if has(4, b"ftypavi") => "AVIF",
-        _ if any(4, &[b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1"]) => "HEIC",
-        _ if has(4, b"jP  ") || has(0, b"\xff\x4f\xff\x51") => "JPEG 2000",
-        _ if has(4, b"JXL ") || has(0, b"\xff\x0a") => "JPEG XL",
-        _ if has(0, b"v/1\x01") => "OpenEXR",
-        _ if has(128, b"DICM") => "DICOM",
-        _ => return Err("not a JPEG, PNG, TIFF, WebP, BMP, GIF or PNM image".into()),
-    };
-    Err(unreadable(coding))
-}
-
-const CAMERA_RAW: &str = "camera raw";
-
-fn unreadable(coding: &str) -> Cause {
-    format!("{coding} cannot be read; convert it to PNG or to TIFF with deflate or no compression").into()
-}
-
-fn damaged(format: &str, error: impl std::fmt::Display) -> Cause {
-    let words = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-    format!("the {format} is damaged or cut short: {words}").into()
-}
-
-/// Refuses a header that claims too much, before anything is allocated for it.
-fn check_size(width: usize, height: usize, options: &ReadOptions) -> Result<(), Cause> {
-    if (width as u64).saturating_mul(height as u64) <= options.max_pixels {
-        return Ok(());
-    }
-    let limit = options.max_pixels;
-    Err(format!("{width} × {height} pixels are over the limit of {limit}; if the size is real, raise max_pixels")
-        .into())
-}
-
-/// Zeros whose pages are not touched yet, so that a header which lies costs nothing.
-fn zeros<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>, Cause> {
-    let mebibytes = count.saturating_mul(size_of::<T>()) >> 20;
-    bytemuck::try_zeroed_vec(count).map_err(|()| format!("there is no memory for {mebibytes} MiB of pixels").into())
-}
-
 /// Whether a file that begins with `head` is an image that can be read.
 #[cfg(feature = "formats")]
 pub(crate) fn is_image(head: &[u8]) -> bool {
@@ -131,5 +88,5 @@ pub(crate) fn is_image(head: &[u8]) -> bool {
 /// The stored pixels of a file in memory.
 #[cfg(any(test, feature = "formats"))]
 pub(crate) fn decode_bytes(file: &[u8]) -> Result<Image<'static>, Cause> {
-    Ok(decode_guarded(Cursor::new(file), &ReadOptions::default())?.0)
+    Ok(decode_guarded(Cursor::new(file), &ReadOptions::default())?.image)
 }

@@ -2,12 +2,13 @@
 
 use image::metadata::Orientation;
 
-use crate::image::each_sample_type;
-use crate::{Image, Result, Sample};
+use crate::error::Result;
+use crate::image::pixels::{Image, Sample, each_sample_type};
 
 /// The orientation that a block of EXIF tags states, or 1. Some writers keep JPEG's prefix in other formats.
 pub(super) fn from_exif(block: &[u8]) -> u8 {
-    Orientation::from_exif_chunk(block.strip_prefix(b"Exif\0\0").unwrap_or(block)).map_or(1, Orientation::to_exif)
+    let tags = block.strip_prefix(b"Exif\0\0").unwrap_or(block);
+    Orientation::from_exif_chunk(tags).map_or(1, Orientation::to_exif)
 }
 
 /// The image as it is meant to be seen. Values other than 2 to 8 leave it as it is.
@@ -26,7 +27,8 @@ pub(super) fn upright(image: Image<'static>, orientation: u8) -> Result<Image<'s
 fn turn<T: Sample, const CHANNELS: usize>(image: &Image<'_>, values: &[T], orientation: u8) -> Result<Image<'static>> {
     /// Columns are read in blocks of this side, which stay in the cache.
     const BLOCK: usize = 32;
-    let (stored, row) = (values.as_chunks::<CHANNELS>().0, image.width() as isize);
+    let stored = values.as_chunks::<CHANNELS>().0;
+    let row = image.width() as isize;
     // The steps through the stored pixels for one step to the right and one step down in the upright image.
     let (right, down) = match orientation {
         2 => (-1, row),
@@ -37,8 +39,9 @@ fn turn<T: Sample, const CHANNELS: usize>(image: &Image<'_>, values: &[T], orien
         7 => (-row, -1),
         _ => (row, -1),
     };
-    let (width, height) =
-        if orientation > 4 { (image.height(), image.width()) } else { (image.width(), image.height()) };
+    let is_transposed = orientation > 4;
+    let (width, height) = if is_transposed { (image.height(), image.width()) } else { (image.width(), image.height()) };
+    // The stored pixel at the top left: each backward step starts from the far end.
     let origin = (-right).max(0) * (width as isize - 1) + (-down).max(0) * (height as isize - 1);
     let mut turned = vec![stored[0]; stored.len()];
     for (band, rows) in turned.chunks_mut(BLOCK * width).enumerate() {

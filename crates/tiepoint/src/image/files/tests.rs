@@ -1,11 +1,12 @@
 //! `python/tests/test_images.py` holds the readers against Pillow, tifffile and OpenCV.
 
 use super::*;
+use crate::image::Sample;
 use crate::testing::photo;
 
 #[test]
 fn tiff_keeps_every_type_and_count_of_channels() {
-    fn check<T: crate::Sample>(value: impl Fn(usize) -> T) {
+    fn check<T: Sample>(value: impl Fn(usize) -> T) {
         let folder = tempfile::tempdir().unwrap();
         for channels in 1..=4 {
             let image = Image::new(7, 5, channels, (0..35 * channels).map(&value).collect::<Vec<_>>()).unwrap();
@@ -22,12 +23,14 @@ fn tiff_keeps_every_type_and_count_of_channels() {
 
 #[test]
 fn a_cut_or_scrambled_file_is_an_error_or_the_whole_image() {
-    let (folder, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(3));
+    let folder = tempfile::tempdir().unwrap();
+    let mut rng = fastrand::Rng::with_seed(3);
     let options = ReadOptions::default().max_pixels(1 << 20);
     for extension in ["png", "jpg", "tif", "webp", "bmp", "pgm"] {
         let path = folder.path().join(format!("a.{extension}"));
         photo(1, 40, 30).save(&path).unwrap();
-        let (file, whole) = (std::fs::read(&path).unwrap(), Image::open(&path).unwrap());
+        let file = std::fs::read(&path).unwrap();
+        let whole = Image::open(&path).unwrap();
         for length in (0..file.len()).step_by(7) {
             assert!(
                 decode_bytes(&file[..length]).ok().is_none_or(|image| image == whole),

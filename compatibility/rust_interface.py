@@ -32,8 +32,8 @@ def describe(checkout: Path) -> set[str]:
 
 
 def rustdoc_json(checkout: Path, package: str) -> Node:
-    # Naming the crate keeps the compiled dependencies fresh.
     name = package.replace("-", "_")
+    # This allows the unstable output on a stable toolchain, for this crate alone.
     environment = os.environ | {"RUSTC_BOOTSTRAP": name}
     command = ["cargo", "rustdoc", "--release", "--lib", "--package", package]
     command += ["--", "-Zunstable-options", "--output-format=json"]

@@ -3,15 +3,17 @@
 //! Each installation happens in an empty folder outside the checkout, and must align the two sample photos. Only the
 //! folder of compiled dependencies is shared. Those from git see the last commit, not the working tree.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf, absolute};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::python::Python;
-use crate::shell::{Run, cargo};
+use crate::python::{PROGRAMS, Python, SYSTEM_PYTHON};
+use crate::shell::{Run, cargo, target_folder};
 
+/// In bytes. A larger wheel has picked up debug information or a library that it should not carry.
 const LARGEST_WHEEL: u64 = 20_000_000;
 /// The sample photos share far more than this.
 const FEWEST_INLIERS: usize = 100;
@@ -29,14 +31,30 @@ fn main() -> tiepoint::Result<()> {
 
 const SMALL_SCRIPT: &str = "import tiepoint; print('inliers', len(tiepoint.align('a.jpg', 'b.jpg').points_a))";
 
+const PNG_SCRIPT: &str = "\
+    tiepoint.write_image('a.png', 'a.jpg'); \
+    assert (cv2.imread('a.png')[..., ::-1] == tiepoint.read_image('a.png')).all()";
+
+/// Libraries that bundle their own zlib can break each other's PNG files, depending on which loads first.
+const IMPORT_ORDERS: [&str; 6] = [
+    "tiepoint, cv2, pycolmap",
+    "tiepoint, pycolmap, cv2",
+    "cv2, tiepoint, pycolmap",
+    "cv2, pycolmap, tiepoint",
+    "pycolmap, tiepoint, cv2",
+    "pycolmap, cv2, tiepoint",
+];
+
+/// A folder outside the checkout, with the sample photos.
 struct Outside {
     folder: tempfile::TempDir,
     target: PathBuf,
 }
 
 pub fn run() -> Result<()> {
-    let target = absolute(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))?;
-    let (python, outside) = (Python::set_up()?, Outside::new(target.clone())?);
+    let target = target_folder()?;
+    let python = Python::set_up()?;
+    let outside = Outside::new(target.clone())?;
     let dist = target.join("dist");
     _ = fs::remove_dir_all(&dist);
     // With --sdist the wheel is built from the sdist, which proves that complete.
@@ -67,14 +85,16 @@ pub fn run() -> Result<()> {
 /// The wheel in `dist`, if its tags and size are right and an sdist lies beside it.
 fn check_wheel(dist: &Path) -> Result<PathBuf> {
     let files = fs::read_dir(dist)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    let find =
-        |end| files.iter().find(|file| file.to_string_lossy().ends_with(end)).context(format!("no {end} was built"));
-    let (wheel, _) = (find(".whl")?, find(".tar.gz")?);
-    let (name, bytes) = (wheel.file_name().unwrap_or_default().to_string_lossy(), fs::metadata(wheel)?.len());
-    ensure!(
-        name.contains("-abi3-") && (name.contains("manylinux") || !cfg!(target_os = "linux")),
-        "wrong tags: {name}"
-    );
+    let find = |end: &str| {
+        let found = files.iter().find(|file| file.to_string_lossy().ends_with(end));
+        found.with_context(|| format!("no {end} was built"))
+    };
+    find(".tar.gz")?;
+    let wheel = find(".whl")?;
+    let name = wheel.file_name().unwrap_or_default().to_string_lossy();
+    let is_portable = name.contains("manylinux") || !cfg!(target_os = "linux");
+    ensure!(name.contains("-abi3-") && is_portable, "wrong tags: {name}");
+    let bytes = fs::metadata(wheel)?.len();
     ensure!(bytes < LARGEST_WHEEL, "{name} has {bytes} bytes");
     println!("{name}: {:.1} MB", bytes as f64 / 1e6);
     Ok(wheel.clone())
@@ -94,17 +114,17 @@ impl Outside {
     }
 
     /// The folder of programs of a new Python environment that holds `package`.
-    fn environment(&self, name: &str, package: impl AsRef<std::ffi::OsStr>) -> Result<PathBuf> {
-        let (python, programs) = if cfg!(windows) { ("python", "Scripts") } else { ("python3", "bin") };
-        self.enter(Command::new(python).args(["-m", "venv", name])).run()?;
-        let programs = self.folder.path().join(name).join(programs);
+    fn environment(&self, name: &str, package: impl AsRef<OsStr>) -> Result<PathBuf> {
+        self.enter(Command::new(SYSTEM_PYTHON).args(["-m", "venv", name])).run()?;
+        let programs = self.folder.path().join(name).join(PROGRAMS);
         self.enter(Command::new(programs.join("pip")).args(["install", "--quiet"]).arg(package)).run()?;
         Ok(programs)
     }
 
     fn try_wheel(&self, wheel: &Path) -> Result<()> {
         let programs = self.environment("from-wheel", wheel)?;
-        let (pip, python) = (|| Command::new(programs.join("pip")), || Command::new(programs.join("python")));
+        let pip = || Command::new(programs.join("pip"));
+        let python = || Command::new(programs.join("python"));
         let installed = self.enter(pip().arg("freeze")).read()?;
         let is_expected = |line: &str| line.starts_with("numpy=") || line.starts_with("tiepoint");
         ensure!(installed.lines().all(is_expected), "the wheel needs more than NumPy:\n{installed}");
@@ -114,12 +134,8 @@ impl Outside {
         let requirements = fs::read_to_string("xtask/requirements.txt")?;
         let peers = requirements.lines().filter(|line| line.starts_with("opencv") || line.starts_with("pycolmap"));
         self.enter(pip().args(["install", "--quiet"]).args(peers)).run()?;
-        // Libraries that bundle their own zlib can break each other's PNG files, depending on which loads first.
-        let png = "tiepoint.write_image('a.png', 'a.jpg'); assert (cv2.imread('a.png')[..., ::-1] == tiepoint.read_image('a.png')).all()";
-        let names = ["tiepoint", "cv2", "pycolmap"];
-        for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
-            let imports = order.map(|index| names[index]).join(", ");
-            self.expect_inliers(python().args(["-c", &format!("import {imports}; {png}; {SMALL_SCRIPT}")]))?;
+        for imports in IMPORT_ORDERS {
+            self.expect_inliers(python().args(["-c", &format!("import {imports}; {PNG_SCRIPT}; {SMALL_SCRIPT}")]))?;
         }
         Ok(())
     }
@@ -142,9 +158,9 @@ impl Outside {
 
     fn expect_inliers(&self, command: &mut Command) -> Result<()> {
         let output = self.enter(command).read()?;
-        let count =
-            output.split_whitespace().skip_while(|&word| word != "inliers").nth(1).and_then(|count| count.parse().ok());
-        ensure!(count > Some(FEWEST_INLIERS), "{command:?} did not align the samples:\n{output}");
+        let after_label = output.split_whitespace().skip_while(|&word| word != "inliers").nth(1);
+        let inliers: usize = after_label.and_then(|word| word.parse().ok()).unwrap_or(0);
+        ensure!(inliers > FEWEST_INLIERS, "{command:?} did not align the samples:\n{output}");
         println!("{} aligned the samples", command.get_program().display());
         Ok(())
     }

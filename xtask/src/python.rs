@@ -1,18 +1,23 @@
 //! The Python environment of the tests, the benchmark and the kernel compilers.
 
-use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::fs;
 use std::path::{PathBuf, absolute};
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, cargo};
+use crate::shell::{Run, cargo, target_folder};
 
 /// Installed without their dependencies: only the compilers inside them are used.
 const KERNEL_COMPILERS: [&str; 2] = ["slangtorch==1.3.22", "nvidia-cuda-nvrtc-cu12==12.0.140"];
 /// The generated files are reproduced exactly with these compilers on this system alone.
 const COMPILES_KERNELS: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+
+/// The Python that makes environments.
+pub const SYSTEM_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+/// Where an environment has its programs.
+pub const PROGRAMS: &str = if cfg!(windows) { "Scripts" } else { "bin" };
 
 pub struct Python {
     interpreter: PathBuf,
@@ -22,16 +27,14 @@ impl Python {
     /// Makes `target/venv`, or brings it up to date.
     pub fn set_up() -> Result<Self> {
         let folder = absolute("target/venv")?;
-        let python = Self { interpreter: folder.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" }) };
+        let python = Self { interpreter: folder.join(PROGRAMS).join(format!("python{EXE_SUFFIX}")) };
+        if !python.interpreter.exists() {
+            Command::new(SYSTEM_PYTHON).args(["-m", "venv", "--clear"]).arg(&folder).run()?;
+        }
         let wanted = fs::read_to_string("xtask/requirements.txt")? + &KERNEL_COMPILERS.join("\n");
         let stamp = folder.join("installed.txt");
-        if !python.interpreter.exists() {
-            Command::new(if cfg!(windows) { "python" } else { "python3" })
-                .args(["-m", "venv", "--clear"])
-                .arg(&folder)
-                .run()?;
-        }
-        if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
+        let installed = fs::read_to_string(&stamp).unwrap_or_default();
+        if installed != wanted {
             python.module("pip install --quiet --requirement xtask/requirements.txt").run()?;
             if COMPILES_KERNELS {
                 python.module("pip install --quiet --no-deps").args(KERNEL_COMPILERS).run()?;
@@ -71,11 +74,11 @@ impl Python {
     /// Builds everything and puts the native module into the package.
     pub fn develop(&self) -> Result<()> {
         cargo("build --release --workspace --exclude xtask").run()?;
-        let target = std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| "target".into(), PathBuf::from);
+        let built = target_folder()?.join(format!("release/{DLL_PREFIX}_native{DLL_SUFFIX}"));
         let module = if cfg!(windows) { "python/tiepoint/_native.pyd" } else { "python/tiepoint/_native.abi3.so" };
         // A running interpreter may have the old file mapped.
         _ = fs::remove_file(module);
-        fs::copy(target.join(format!("release/{DLL_PREFIX}_native{DLL_SUFFIX}")), module)?;
+        fs::copy(built, module)?;
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Running other programs.
 
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -15,14 +16,15 @@ impl Run for Command {
     fn run(&mut self) -> Result<()> {
         let line = describe(self);
         eprintln!("$ {line}");
-        ensure!(self.status().with_context(|| format!("cannot start {line}"))?.success(), "failed: {line}");
+        let status = self.status().with_context(|| format!("cannot start {line}"))?;
+        ensure!(status.success(), "failed: {line}");
         Ok(())
     }
 
     fn read(&mut self) -> Result<String> {
-        let output =
-            self.stderr(Stdio::inherit()).output().with_context(|| format!("cannot start {}", describe(self)))?;
-        ensure!(output.status.success(), "failed: {}", describe(self));
+        let line = describe(self);
+        let output = self.stderr(Stdio::inherit()).output().with_context(|| format!("cannot start {line}"))?;
+        ensure!(output.status.success(), "failed: {line}");
         Ok(String::from_utf8(output.stdout)?)
     }
 }
@@ -30,6 +32,11 @@ impl Run for Command {
 fn describe(command: &Command) -> String {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+}
+
+/// Where Cargo puts what it builds.
+pub fn target_folder() -> Result<PathBuf> {
+    Ok(std::path::absolute(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))?)
 }
 
 /// Cargo with the words of `line`.

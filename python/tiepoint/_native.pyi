@@ -43,6 +43,7 @@ __all__ = [
     "shared_features",
     "shared_flow",
     "shared_matches",
+    "solve_seven_point",
     "start_profile",
     "stop_profile",
     "warp_by_flow",
@@ -255,6 +256,7 @@ class PointFields(TypedDict):
 def find_model(
     first: _Doubles, second: _Doubles, quality: _Floats | None, transform: str | None, device: str, keywords: _Keywords
 ) -> ModelFields: ...
+def solve_seven_point(first: _Doubles, second: _Doubles) -> list[_Matrix]: ...
 def align(first: HostImage, second: HostImage, method: str, device: str, keywords: _Keywords) -> AlignmentFields: ...
 def read_points(path: _Path, keywords: _Keywords) -> PointFields: ...
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import _native
 from ._detection import describe, detect
 from ._errors import NoModelError
 from ._features import Features
@@ -375,11 +376,6 @@ def _last_entry_one(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _seven_point(a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64] | None:
-    """The matrices F₁ + t F₂ that fit seven pairs and are singular; their determinant is a cubic in t."""
-    scale = np.append(np.full(2, 1 / max(np.abs([a, b]).max(), 1e-30)), 1)
-    first, second = (np.column_stack([points, np.ones(7)]) * scale for points in (a, b))
-    base, direction = np.linalg.svd(np.einsum("ni,nj->nij", second, first).reshape(7, 9))[2][7:].reshape(2, 3, 3)
-    at = np.array([-1.0, 0.0, 1.0, 2.0])
-    roots = np.roots(np.polyfit(at, np.linalg.det(base + at[:, None, None] * direction), 3))
-    found = [_last_entry_one((base + t.real * direction) * np.outer(scale, scale)) for t in roots if t.imag == 0]
-    return np.vstack(found) if found else None
+    """The matrices that fit seven pairs, stacked."""
+    solutions = _native.solve_seven_point(np.ascontiguousarray(a), np.ascontiguousarray(b))
+    return np.vstack([_last_entry_one(np.array(matrix)) for matrix in solutions]) if solutions else None

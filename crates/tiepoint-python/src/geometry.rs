@@ -7,9 +7,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tiepoint::{AlignOptions, Detector, PointPairs, RobustOptions, TableOptions};
 
-use crate::arrays::{Column, Table, rows, to_table};
+use crate::arrays::{Column, Matrix, Table, rows, to_table};
 use crate::call::compute;
-use crate::engines::engine_for;
+use crate::engines::{cpu_engine, engine_for};
 use crate::errors::raise;
 use crate::image::HostImage;
 use crate::keywords::set_options;
@@ -17,7 +17,8 @@ use crate::keywords::set_options;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(align, module)?)?;
     module.add_function(wrap_pyfunction!(find_model, module)?)?;
-    module.add_function(wrap_pyfunction!(read_points, module)?)
+    module.add_function(wrap_pyfunction!(read_points, module)?)?;
+    module.add_function(wrap_pyfunction!(solve_seven_point, module)?)
 }
 
 pub fn point_pairs(first: &PyReadonlyArray2<'_, f64>, second: &PyReadonlyArray2<'_, f64>) -> PyResult<PointPairs> {
@@ -63,6 +64,16 @@ fn find_model<'py>(
         threshold: model.threshold(),
         iterations: model.iterations(),
     })
+}
+
+#[pyfunction]
+fn solve_seven_point(
+    py: Python<'_>,
+    first: PyReadonlyArray2<'_, f64>,
+    second: PyReadonlyArray2<'_, f64>,
+) -> PyResult<Vec<Matrix>> {
+    let pairs = point_pairs(&first, &second)?;
+    compute(py, &cpu_engine(py)?, |engine| engine.solve_seven_point(&pairs))
 }
 
 #[derive(IntoPyObject)]

@@ -3,53 +3,42 @@
 use std::path::PathBuf;
 
 use super::ColmapOptions;
-use super::extract::{Photo, extract};
-use super::verify::{TwoView, match_and_verify};
-use crate::{Descriptors, Engine, Error, Features, Keypoint, Result};
+use super::extract::extract;
+use super::photo::Photo;
+use super::verify::{TwoViewGeometry, match_and_verify};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::features::Features;
 
-pub(super) enum Task {
+pub(crate) enum Task {
     /// `mask` is where the photo would lie in the folder of masks.
     Extract { photo: PathBuf, mask: Option<PathBuf> },
-    /// `pairs` index `images`.
-    Match { images: Vec<Features>, pairs: Vec<[u32; 2]> },
+    /// `pairs` index `features`.
+    Match { features: Vec<Features>, pairs: Vec<[u32; 2]> },
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Outcome {
-    Extracted(Photo),
+pub(crate) enum Outcome {
+    Extracted(Box<Photo>),
     /// The photo cannot be used, for this cause.
     Skipped(String),
-    Matched(Vec<TwoView>),
+    Matched(Vec<TwoViewGeometry>),
 }
 
 impl Task {
-    pub fn run(&self, engine: &Engine, options: &ColmapOptions) -> Result<Outcome> {
+    pub(super) fn run(&self, engine: &Engine, options: &ColmapOptions) -> Result<Outcome> {
         engine.checkpoint()?;
         match self {
             Self::Extract { photo, mask } => match extract(engine, photo, mask.as_deref(), options) {
+                Ok(photo) => Ok(Outcome::Extracted(Box::new(photo))),
                 Err(Error::Io { source, .. }) => Ok(Outcome::Skipped(source.to_string())),
                 Err(Error::Format { cause, .. } | Error::InvalidInput(cause)) => Ok(Outcome::Skipped(cause)),
-                result => result.map(Outcome::Extracted),
+                Err(error) => Err(error),
             },
-            Self::Match { images, pairs } => {
-                let pairs: Vec<_> = pairs.iter().map(|&[a, b]| (&images[a as usize], &images[b as usize])).collect();
+            Self::Match { features, pairs } => {
+                let of_pair = |&[first, second]: &[u32; 2]| (&features[first as usize], &features[second as usize]);
+                let pairs: Vec<_> = pairs.iter().map(of_pair).collect();
                 match_and_verify(engine, &pairs, options).map(Outcome::Matched)
             }
         }
     }
-}
-
-/// Features to match and verify. `descriptors` are bytes, or floats if there are four times as many.
-pub(super) fn features(
-    positions: impl Iterator<Item = [f32; 2]>,
-    dimension: usize,
-    descriptors: Vec<u8>,
-) -> Result<Features> {
-    let keypoints: Vec<_> = positions.map(|[x, y]| Keypoint::new(x, y, 1.0, 0.0)).collect();
-    let descriptors = if descriptors.len() > keypoints.len() * dimension {
-        Descriptors::from_f32(dimension, bytemuck::pod_collect_to_vec(&descriptors))?
-    } else {
-        Descriptors::from_u8(dimension, descriptors)?
-    };
-    Features::new(keypoints, Some(descriptors))
 }

@@ -1,183 +1,179 @@
 //! Tasks and outcomes as bytes, for workers in other processes.
 //!
-//! A message is a row of arrays, each led by its length in bytes. The first is the version, since both ends must run
-//! the same one to give the same results.
+//! A message is the sender's version and then a body, both in postcard's encoding. Both ends must run one version to
+//! give the same results, so the encoding need not last.
 
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
 
-use bytemuck::Pod;
+use bytemuck::{cast_slice, pod_collect_to_vec};
+use serde::{Deserialize, Serialize};
 
 use super::ColmapOptions;
-use super::extract::Photo;
-use super::folder::path_from_bytes;
-use super::task::{Outcome, Task, features};
-use super::verify::TwoView;
-use crate::{DescriptorValues, Descriptors, Engine, Error, Result};
+use super::options_text::Setting;
+use super::photo::{Photo, PhotoMetadata};
+use super::task::{Outcome, Task};
+use super::verify::TwoViewGeometry;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::features::{DescriptorValues, Descriptors, Element, Features};
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+const VERSION: &str = concat!("tiepoint ", env!("CARGO_PKG_VERSION"));
 
-struct Writer(Vec<u8>);
-
-impl Writer {
-    fn new() -> Self {
-        let mut writer = Self(Vec::new());
-        writer.text(VERSION);
-        writer
-    }
-
-    fn array<T: Pod>(&mut self, values: &[T]) -> &mut Self {
-        self.0.extend((size_of_val(values) as u64).to_le_bytes());
-        self.0.extend_from_slice(bytemuck::cast_slice(values));
-        self
-    }
-
-    fn number(&mut self, value: usize) -> &mut Self {
-        self.array(&[value as u64])
-    }
-
-    fn text(&mut self, text: &str) -> &mut Self {
-        self.array(text.as_bytes())
-    }
-
-    fn path(&mut self, path: Option<&Path>) -> &mut Self {
-        self.array(path.map_or(&[], |path| path.as_os_str().as_encoded_bytes()))
-    }
+#[derive(Serialize, Deserialize)]
+struct Request<'a> {
+    settings: Vec<Setting>,
+    #[serde(borrow)]
+    task: TaskMessage<'a>,
 }
 
-struct Reader<'a>(&'a [u8]);
+/// Paths go as the system's strings, which need not be Unicode.
+#[derive(Serialize, Deserialize)]
+enum TaskMessage<'a> {
+    Extract {
+        photo: OsString,
+        mask: Option<OsString>,
+    },
+    Match {
+        #[serde(borrow)]
+        features: Vec<FeaturesMessage<'a>>,
+        pairs: Vec<[u32; 2]>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+enum OutcomeMessage<'a> {
+    Extracted {
+        metadata: PhotoMetadata,
+        #[serde(borrow)]
+        features: FeaturesMessage<'a>,
+    },
+    Skipped(String),
+    Matched(Vec<TwoViewGeometry>),
+}
+
+/// The arrays go as their bytes, which are copied whole.
+#[derive(Serialize, Deserialize)]
+struct FeaturesMessage<'a> {
+    #[serde(with = "serde_bytes")]
+    keypoints: &'a [u8],
+    #[serde(with = "serde_bytes")]
+    descriptors: &'a [u8],
+    dimension: usize,
+    element: String,
+    kind: String,
+    normalization: String,
+}
+
+impl<'a> FeaturesMessage<'a> {
+    fn of(features: &'a Features) -> Result<Self> {
+        let descriptors =
+            features.descriptors().ok_or_else(|| Error::option("descriptors", false, "true for matching"))?;
+        Ok(Self {
+            keypoints: cast_slice(features.keypoints()?),
+            descriptors: match descriptors.values()? {
+                DescriptorValues::U8(values) => values,
+                DescriptorValues::F32(values) => cast_slice(values),
+            },
+            dimension: descriptors.dimension(),
+            element: descriptors.element().to_string(),
+            kind: descriptors.kind().to_string(),
+            normalization: descriptors.normalization().to_string(),
+        })
+    }
+
+    fn to_features(&self) -> Result<Features> {
+        let descriptors = match self.element.parse()? {
+            Element::U8 => Descriptors::from_u8(self.dimension, self.descriptors.to_vec())?,
+            Element::F32 => Descriptors::from_f32(self.dimension, pod_collect_to_vec(self.descriptors))?,
+        };
+        let descriptors = descriptors.with_kind(self.kind.parse()?, self.normalization.parse()?);
+        Features::new(pod_collect_to_vec(self.keypoints), Some(descriptors))
+    }
+}
 
 fn damaged() -> Error {
-    Error::InvalidInput("a message between the coordinator and a worker is damaged".into())
+    Error::InvalidInput("a message between the coordinator and a worker is damaged, or of another version".into())
 }
 
-impl<'a> Reader<'a> {
-    fn new(bytes: &'a [u8]) -> Result<Self> {
-        let mut reader = Self(bytes);
-        match reader.text()? {
-            version if version == VERSION => Ok(reader),
-            version => Err(Error::InvalidInput(format!(
-                "tiepoint {VERSION} cannot work with tiepoint {version}; install one version everywhere"
-            ))),
+fn encode(body: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_allocvec(&(VERSION, body)).map_err(|error| Error::InvalidInput(format!("cannot encode: {error}")))
+}
+
+fn decode<'a, T: Deserialize<'a>>(message: &'a [u8]) -> Result<T> {
+    match postcard::take_from_bytes::<&str>(message) {
+        Ok((VERSION, body)) => postcard::from_bytes(body).map_err(|_| damaged()),
+        Ok((other, _)) if other.starts_with("tiepoint ") => {
+            Err(Error::InvalidInput(format!("{VERSION} cannot work with {other}; install one version everywhere")))
         }
-    }
-
-    fn array<T: Pod>(&mut self) -> Result<Vec<T>> {
-        let (length, rest) = self.0.split_first_chunk().ok_or_else(damaged)?;
-        let (bytes, rest) = rest.split_at_checked(u64::from_le_bytes(*length) as usize).ok_or_else(damaged)?;
-        self.0 = rest;
-        Ok(bytemuck::pod_collect_to_vec(bytes))
-    }
-
-    fn optional<T: Pod>(&mut self) -> Result<Option<T>> {
-        Ok(self.array()?.pop())
-    }
-
-    fn number(&mut self) -> Result<usize> {
-        Ok(self.optional::<u64>()?.ok_or_else(damaged)? as usize)
-    }
-
-    fn text(&mut self) -> Result<String> {
-        String::from_utf8(self.array()?).map_err(|_| damaged())
-    }
-
-    fn path(&mut self) -> Result<Option<PathBuf>> {
-        Ok(Some(self.array()?).filter(|bytes| !bytes.is_empty()).map(|bytes| path_from_bytes(&bytes)))
-    }
-
-    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        (0..self.number()?).map(|_| item(self)).collect()
+        _ => Err(damaged()),
     }
 }
 
-pub(super) fn encode_task(task: &Task, options: &ColmapOptions) -> Result<Vec<u8>> {
-    let (mut out, settings) = (Writer::new(), options.to_text());
-    settings.iter().fold(out.number(settings.len()), |out, (name, value)| out.text(name).text(value));
-    match task {
-        Task::Extract { photo, mask } => _ = out.text("extract").path(Some(photo)).path(mask.as_deref()),
-        Task::Match { images, pairs } => {
-            out.text("match").array(pairs).number(images.len());
-            for image in images {
-                let descriptors: &Descriptors = image.descriptors().ok_or_else(damaged)?;
-                out.array(&image.keypoints()?.iter().map(|at| [at.x, at.y]).collect::<Vec<_>>())
-                    .number(descriptors.dimension());
-                match descriptors.values()? {
-                    DescriptorValues::U8(values) => out.array(values),
-                    DescriptorValues::F32(values) => out.array(values),
-                };
+pub(crate) fn encode_task(task: &Task, options: &ColmapOptions) -> Result<Vec<u8>> {
+    let task = match task {
+        Task::Extract { photo, mask } => {
+            TaskMessage::Extract { photo: photo.into(), mask: mask.as_ref().map(OsString::from) }
+        }
+        Task::Match { features, pairs } => {
+            let features = features.iter().map(FeaturesMessage::of).collect::<Result<_>>()?;
+            TaskMessage::Match { features, pairs: pairs.clone() }
+        }
+    };
+    encode(&Request { settings: options.to_settings(), task })
+}
+
+impl TaskMessage<'_> {
+    fn into_task(self) -> Result<Task> {
+        match self {
+            Self::Extract { photo, mask } => Ok(Task::Extract { photo: photo.into(), mask: mask.map(PathBuf::from) }),
+            Self::Match { features, pairs } => {
+                if pairs.as_flattened().iter().any(|&index| index as usize >= features.len()) {
+                    return Err(damaged());
+                }
+                let features = features.iter().map(FeaturesMessage::to_features).collect::<Result<_>>()?;
+                Ok(Task::Match { features, pairs })
             }
         }
     }
-    Ok(out.0)
 }
 
-fn decode_task(bytes: &[u8]) -> Result<(Task, ColmapOptions)> {
-    let (mut input, mut options) = (Reader::new(bytes)?, ColmapOptions::default());
-    input.list(|input| options.set_text(&input.text()?, &input.text()?))?;
-    if input.text()? == "extract" {
-        return Ok((Task::Extract { photo: input.path()?.ok_or_else(damaged)?, mask: input.path()? }, options));
-    }
-    let pairs: Vec<[u32; 2]> = input.array()?;
-    let images = input.list(|input| features(input.array()?.into_iter(), input.number()?, input.array()?))?;
-    if pairs.as_flattened().iter().any(|&image| image as usize >= images.len()) {
-        return Err(damaged());
-    }
-    Ok((Task::Match { images, pairs }, options))
-}
-
-fn encode_outcome(outcome: &Outcome) -> Vec<u8> {
-    let mut out = Writer::new();
+fn encode_outcome(outcome: Outcome) -> Result<Vec<u8>> {
     match outcome {
-        Outcome::Extracted(Photo { file_bytes, size, camera, focal, gps, keypoints, dimension, descriptors }) => {
-            out.text("extracted").array(&[*file_bytes]).number(size[0]).number(size[1]).text(camera);
-            out.array(focal.as_slice()).array(gps.as_slice()).array(keypoints).number(*dimension).array(descriptors)
+        Outcome::Extracted(photo) => {
+            let features = FeaturesMessage::of(&photo.features)?;
+            encode(&OutcomeMessage::Extracted { metadata: photo.metadata.clone(), features })
         }
-        Outcome::Skipped(cause) => out.text("skipped").text(cause),
-        Outcome::Matched(views) => views.iter().fold(out.text("matched").number(views.len()), |out, view| {
-            out.array(&view.matches)
-                .array(&view.inliers)
-                .array(view.fundamental.as_slice())
-                .array(view.homography.as_slice())
-        }),
-    };
-    out.0
+        Outcome::Skipped(cause) => encode(&OutcomeMessage::Skipped(cause)),
+        Outcome::Matched(geometries) => encode(&OutcomeMessage::Matched(geometries)),
+    }
 }
 
-pub(super) fn decode_outcome(bytes: &[u8]) -> Result<Outcome> {
-    let mut input = Reader::new(bytes)?;
-    Ok(match input.text()?.as_str() {
-        "extracted" => Outcome::Extracted(Photo {
-            file_bytes: input.optional()?.ok_or_else(damaged)?,
-            size: [input.number()?, input.number()?],
-            camera: input.text()?,
-            focal: input.optional()?,
-            gps: input.optional()?,
-            keypoints: input.array()?,
-            dimension: input.number()?,
-            descriptors: input.array()?,
-        }),
-        "skipped" => Outcome::Skipped(input.text()?),
-        _ => Outcome::Matched(input.list(|input| {
-            Ok(TwoView {
-                matches: input.array()?,
-                inliers: input.array()?,
-                fundamental: input.optional()?,
-                homography: input.optional()?,
-            })
-        })?),
+pub(crate) fn decode_outcome(message: &[u8]) -> Result<Outcome> {
+    Ok(match decode(message)? {
+        OutcomeMessage::Extracted { metadata, features } => {
+            Outcome::Extracted(Box::new(Photo { metadata, features: features.to_features()? }))
+        }
+        OutcomeMessage::Skipped(cause) => Outcome::Skipped(cause),
+        OutcomeMessage::Matched(geometries) => Outcome::Matched(geometries),
     })
 }
 
-/// Runs a task of [`Coordinator::next_encoded`](super::Coordinator::next_encoded). For the Python package alone.
+/// Runs a task of [`Coordinator::next_encoded`](crate::Coordinator::next_encoded). For the Python package alone.
 pub fn run_encoded_task(engine: &Engine, task: &[u8]) -> Result<Vec<u8>> {
-    let (task, options) = decode_task(task)?;
+    let request: Request = decode(task)?;
+    let mut options = ColmapOptions::default();
+    for setting in &request.settings {
+        options.apply(setting)?;
+    }
+    let task = request.task.into_task()?;
     // A worker that does not see the folder must not report every photo as unreadable.
     if let Task::Extract { photo, .. } = &task
-        && let Some(folder) = photo.parent().filter(|folder| !folder.is_dir())
+        && let Some(folder) = photo.parent()
+        && !folder.is_dir()
     {
-        return Err(Error::format(
-            folder,
-            "a worker does not see this folder; it must have the same path on every machine",
-        ));
+        let cause = "a worker does not see this folder; it must have the same path on every machine";
+        return Err(Error::format(folder, cause));
     }
-    Ok(encode_outcome(&task.run(engine, &options)?))
+    encode_outcome(task.run(engine, &options)?)
 }

@@ -1,8 +1,8 @@
 //! A picture of which photos of a collection match.
 
 use super::canvas::BACKGROUND;
-use crate::collection::ColmapSummary;
 use crate::error::Result;
+use crate::formats::ColmapSummary;
 use crate::image::Image;
 
 const NOT_TRIED: [u8; 3] = BACKGROUND;

@@ -57,7 +57,7 @@ impl Splitter {
     }
 
     /// Each way to cut `line` in two at a delimiter, for cells that may hold delimiters themselves.
-    #[allow(dead_code)]
+    #[cfg(feature = "colmap")]
     pub fn halves(self, line: &str) -> Vec<[&str; 2]> {
         let spans = self.spans(line);
         let end = spans.last().map_or(0, |last| last.end);

@@ -5,6 +5,8 @@
 mod angle;
 mod bytes;
 pub(crate) mod cells;
+#[cfg(feature = "colmap")]
+mod colmap;
 mod feature_file;
 mod feature_npz;
 mod feature_text;
@@ -19,5 +21,10 @@ mod sift_binary;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "colmap")]
+#[doc(hidden)]
+pub use colmap::Coordinator;
+#[cfg(feature = "colmap")]
+pub use colmap::{Colmap, ColmapSummary};
 pub use feature_file::{FeatureFormat, is_feature_file};
 pub use point_table::{DecimalMark, TableOptions};

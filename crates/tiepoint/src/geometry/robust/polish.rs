@@ -4,7 +4,8 @@
 //! one below it does not cut the inliers' distribution short, which would bias the fit towards where it began.
 //!
 //! Where the model is only an approximation, as a homography is in a scene with depth, the fit would drift to a
-//! compromise that suits no part of the data. That shows as a loss of support, and the fit then stays with the consensus.
+//! compromise that suits no part of the data. That shows as a loss of support, and the fit then stays with the
+//! consensus.
 
 use super::loss::{Linearization, Loss};
 use super::model::{Parameters, Residual};

@@ -29,3 +29,8 @@ CREATE TABLE IF NOT EXISTS tiepoint_photos (
 -- Descriptors that COLMAP has no type for.
 CREATE TABLE IF NOT EXISTS tiepoint_descriptors (
     image_id INTEGER PRIMARY KEY NOT NULL, rows INTEGER NOT NULL, cols INTEGER NOT NULL, data BLOB);
+
+-- From version 2 on.
+CREATE TABLE IF NOT EXISTS tiepoint_version (version INTEGER NOT NULL);
+-- A signed byte for each keypoint, where the detector records the sign of the Laplacian.
+CREATE TABLE IF NOT EXISTS tiepoint_signs (image_id INTEGER PRIMARY KEY NOT NULL, data BLOB NOT NULL);

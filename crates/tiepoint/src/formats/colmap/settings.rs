@@ -1,0 +1,142 @@
+//! What a database remembers of how it was made, and what a later run may do with it.
+//!
+//! | version | adds |
+//! |---|---|
+//! | 1 | the first release's tables, with no version among them |
+//! | 2 | `tiepoint_version` and `tiepoint_signs` |
+//!
+//! The version has a table of its own, because SQLite's `user_version` belongs to COLMAP.
+
+use std::collections::HashMap;
+
+use rusqlite::{Connection, Transaction};
+
+use super::file::{SqliteFile, has_column, has_rows};
+use super::job::Colmap;
+use crate::collection::{ColmapOptions, DETECTOR_PREFIX, Setting};
+use crate::error::Result;
+
+/// The version that is written, and the newest that can be continued.
+const VERSION: i64 = 2;
+
+/// What a setting decides.
+#[derive(PartialEq)]
+enum Scope {
+    /// The rows of a photo.
+    Photos,
+    /// The rows of a pair.
+    Pairs,
+    /// Only which pairs there are. It may change from run to run, and is not stored.
+    Choice,
+}
+
+impl Scope {
+    fn of(name: &str) -> Self {
+        match name {
+            "pairing" | "neighbours" | "gps_radius" => Self::Choice,
+            "method" | "max_image_side" | "masks" | "cameras" | "camera_model" | "camera_params" => Self::Photos,
+            _ if name.starts_with(DETECTOR_PREFIX) => Self::Photos,
+            _ => Self::Pairs,
+        }
+    }
+}
+
+/// A job as it applies to one database.
+pub(super) struct Resumption {
+    /// With the stored value of each option that was not set.
+    pub job: Colmap,
+    /// Whether the stored pairs were matched under other settings.
+    pub has_stale_pairs: bool,
+}
+
+impl Resumption {
+    /// Refuses a file that `job` must not write to.
+    pub fn of(file: &SqliteFile, job: &Colmap) -> Result<Self> {
+        let stored = stored_settings(file)?;
+        let defaults = ColmapOptions::default().method(&job.options.detector.to_string())?.to_settings();
+        let mut resumed = job.clone();
+        let mut has_stale_pairs = false;
+        for asked in settings_of(job) {
+            // An option that is newer than the database has no stored value.
+            let Some(value) = stored.get(&asked.name) else { continue };
+            if *value == asked.value {
+                continue;
+            }
+            let name = asked.name.trim_start_matches(DETECTOR_PREFIX);
+            // The method chooses the defaults, so it cannot be told from them whether it was set.
+            let is_set = name == "method"
+                || !defaults.contains(&asked)
+                || job.explicit_options.iter().any(|explicit| explicit == name);
+            if !is_set {
+                let adopted = resumed.options.apply(&Setting::new(&asked.name, value));
+                adopted.map_err(|error| file.error(format!("its stored settings are damaged: {error}")))?;
+            } else if Scope::of(&asked.name) == Scope::Pairs {
+                has_stale_pairs = true;
+            } else {
+                let advice = "use the same settings or a new database";
+                let cause = format!("it was made with the setting {name} {value}, not {}; {advice}", asked.value);
+                return Err(file.error(cause));
+            }
+        }
+        resumed.check().map_err(|error| file.error(format!("under its stored settings, {error}")))?;
+        Ok(Self { job: resumed, has_stale_pairs })
+    }
+}
+
+/// What decides the contents of a row.
+fn settings_of(job: &Colmap) -> Vec<Setting> {
+    let mut settings = job.options.to_settings();
+    settings.retain(|setting| Scope::of(&setting.name) != Scope::Choice);
+    let params = job.camera_params.as_ref().map_or("none".into(), |params| format!("{params:?}"));
+    settings.push(Setting::new("camera_params", params));
+    settings.push(Setting::new("masks", job.masks.is_some()));
+    settings
+}
+
+/// The settings that the photos of the file were added under; none if it has no photos yet.
+fn stored_settings(file: &SqliteFile) -> Result<HashMap<String, String>> {
+    let version = file.query(stored_version)?;
+    if version > VERSION {
+        let known = format!("tiepoint {} continues those up to version {VERSION}", env!("CARGO_PKG_VERSION"));
+        return Err(file.error(format!("it is a database of version {version}, and {known}; upgrade tiepoint")));
+    }
+    if !file.query(|connection| has_column(connection, "images", "camera_id"))? {
+        if file.query(|connection| has_rows(connection, "sqlite_master"))? {
+            return Err(file.error("this is not a COLMAP database"));
+        }
+        return Ok(HashMap::new());
+    }
+    if !file.query(|connection| has_rows(connection, "images"))? {
+        return Ok(HashMap::new());
+    }
+    if !file.query(|connection| has_column(connection, "tiepoint_settings", "value"))? {
+        return Err(file.error("it holds images that tiepoint did not add; name a new database"));
+    }
+    file.query(|connection| {
+        let mut statement = connection.prepare("SELECT name, value FROM tiepoint_settings")?;
+        statement.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+    })
+}
+
+fn stored_version(connection: &Connection) -> rusqlite::Result<i64> {
+    if !has_column(connection, "tiepoint_version", "version")? {
+        return Ok(1);
+    }
+    connection.query_row("SELECT coalesce(max(version), 1) FROM tiepoint_version", [], |row| row.get(0))
+}
+
+/// Brings an empty file or an older version to the present one. So far a version only adds tables.
+pub(super) fn create_or_upgrade(transaction: &Transaction) -> rusqlite::Result<()> {
+    transaction.execute_batch(include_str!("schema.sql"))?;
+    transaction.execute("DELETE FROM tiepoint_version", [])?;
+    transaction.execute("INSERT INTO tiepoint_version VALUES (?1)", [VERSION])?;
+    Ok(())
+}
+
+pub(super) fn write_settings(transaction: &Transaction, job: &Colmap) -> rusqlite::Result<()> {
+    let mut insert = transaction.prepare("INSERT OR REPLACE INTO tiepoint_settings VALUES (?1, ?2)")?;
+    for Setting { name, value } in settings_of(job) {
+        insert.execute([name, value])?;
+    }
+    Ok(())
+}

@@ -1,8 +1,10 @@
 //! Where the time of a call went.
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
+
+use crate::locks::lock;
 
 /// How finely [`Engine::profile`](crate::Engine::profile) measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,11 +32,20 @@ pub struct Timings {
 
 impl fmt::Display for Timings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let totals = [("device", self.device), ("host", self.host)].into_iter().filter(|(_, time)| !time.is_zero());
-        for (name, time) in self.stages.iter().map(|(name, time)| (name.as_str(), *time)).chain(totals) {
-            writeln!(f, "{name:<24}{:>10.3} ms", time.as_secs_f64() * 1e3)?;
+        let mut write_time =
+            |name: &str, time: Duration| writeln!(f, "{name:<24}{:>10.3} ms", time.as_secs_f64() * 1e3);
+        for (name, time) in &self.stages {
+            write_time(name, *time)?;
         }
-        self.counts.iter().try_for_each(|(name, count)| writeln!(f, "{name:<24}{count:>10}"))
+        for (name, time) in [("device", self.device), ("host", self.host)] {
+            if !time.is_zero() {
+                write_time(name, time)?;
+            }
+        }
+        for (name, count) in &self.counts {
+            writeln!(f, "{name:<24}{count:>10}")?;
+        }
+        Ok(())
     }
 }
 
@@ -50,7 +61,7 @@ impl Recorder {
     }
 
     pub fn timings(&self) -> MutexGuard<'_, Timings> {
-        self.timings.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.timings)
     }
 
     pub fn add_stage(&self, name: &str, time: Duration) {
@@ -63,8 +74,8 @@ impl Recorder {
 }
 
 fn add<T: std::ops::AddAssign>(rows: &mut Vec<(String, T)>, name: &str, amount: T) {
-    match rows.iter_mut().find(|row| row.0 == name) {
-        Some(row) => row.1 += amount,
+    match rows.iter_mut().find(|(known, _)| known == name) {
+        Some((_, total)) => *total += amount,
         None => rows.push((name.into(), amount)),
     }
 }

@@ -1,90 +1,27 @@
 //! Lists of GPU work, as plain data.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 
-use super::Buffer;
-
-/// A generated kernel. Make one with [`kernel!`].
-///
-/// Its entry point takes buffers, then one struct of scalars. Line 2 of its text states the interface, as in
-/// `// threads 64 1 1; buffers r r w`.
-pub(crate) struct Kernel {
-    pub name: &'static str,
-    pub ptx: &'static str,
-    /// Empty for a kernel that only CUDA has.
-    pub wgsl: &'static str,
-    pub threads: [u32; 3],
-}
-
-/// The `&'static Kernel` for a Slang entry point, or with `cuda` before the name for a `.cu` one.
-macro_rules! kernel {
-    ($name:literal) => {
-        $crate::device::kernel!(@new $name, $crate::device::kernel!(@text $name ".wgsl"))
-    };
-    (cuda $name:literal) => {
-        $crate::device::kernel!(@new $name, "")
-    };
-    (@new $name:literal, $wgsl:expr) => {{
-        static KERNEL: $crate::device::Kernel =
-            $crate::device::Kernel::new($name, $crate::device::kernel!(@text $name ".ptx"), $wgsl);
-        &KERNEL
-    }};
-    (@text $name:literal $extension:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/generated/", $name, $extension))
-    };
-}
-pub(crate) use kernel;
-
-impl Kernel {
-    pub const fn new(name: &'static str, ptx: &'static str, wgsl: &'static str) -> Self {
-        let text = ptx.as_bytes();
-        let mut at = 0;
-        while text[at] != b'\n' {
-            at += 1;
-        }
-        at += "\n// threads ".len();
-        let (mut threads, mut axis) = ([0; 3], 0);
-        while text[at] != b';' {
-            if text[at] == b' ' {
-                axis += 1;
-            } else {
-                threads[axis] = threads[axis] * 10 + (text[at] - b'0') as u32;
-            }
-            at += 1;
-        }
-        let (ptx, wgsl) =
-            (if cfg!(feature = "cuda") { ptx } else { "" }, if cfg!(feature = "wgpu") { wgsl } else { "" });
-        Self { name, ptx, wgsl, threads }
-    }
-
-    /// For each buffer, whether the kernel may write to it.
-    pub(super) fn writes(&self) -> impl Iterator<Item = bool> {
-        let interface = self.wgsl.lines().nth(1).and_then(|line| line.split_once("buffers"));
-        interface.map_or("", |(_, buffers)| buffers).split_whitespace().map(|access| access == "w")
-    }
-}
+use super::buffer::{BINDING_ALIGNMENT, Buffer, Bytes};
+use super::kernel::{Arguments, Kernel, Program};
 
 pub(super) struct Dispatch {
-    pub kernel: &'static Kernel,
+    pub program: &'static Program,
     pub groups: [u32; 3],
-    pub buffers: Vec<Buffer>,
-    /// Padded to a multiple of 16 bytes.
-    pub scalars: Vec<u32>,
+    pub buffers: Vec<Bytes>,
+    /// Padded to a multiple of 16 bytes, as a uniform block is.
+    pub parameters: Vec<u32>,
 }
 
-/// Offsets and lengths are in bytes.
 pub(super) enum Step {
     Dispatch(Dispatch),
-    Clear {
-        buffer: Buffer,
-        bytes: usize,
-    },
+    Clear(Bytes),
+    /// Both have the same length.
     Copy {
-        from: Buffer,
-        from_offset: usize,
-        to: Buffer,
-        to_offset: usize,
-        bytes: usize,
+        from: Bytes,
+        to: Bytes,
     },
     /// The steps up to `Resume` may run beside those after it, until `Join`.
     Fork,
@@ -94,17 +31,21 @@ pub(super) enum Step {
 
 /// Words that are equal exactly when two lists of steps do the same.
 pub(super) fn key(steps: &[Step]) -> Vec<u64> {
-    let mut key = Vec::with_capacity(steps.len() * 24);
+    // Each step starts with a small tag or with the address of its program, which also fixes its number of words.
+    let mut key = Vec::with_capacity(steps.len() * 32);
     for step in steps {
         match step {
-            Step::Dispatch(Dispatch { kernel, groups, buffers, scalars }) => {
-                key.push(std::ptr::from_ref::<Kernel>(kernel).addr() as u64);
-                key.extend(buffers.iter().map(Buffer::id));
-                key.extend(groups.iter().chain(scalars).map(|&word| u64::from(word)));
+            Step::Dispatch(dispatch) => {
+                key.push(std::ptr::from_ref(dispatch.program).addr() as u64);
+                for buffer in &dispatch.buffers {
+                    key.extend([buffer.id(), buffer.offset as u64]);
+                }
+                key.extend(dispatch.groups.map(u64::from));
+                key.extend(dispatch.parameters.iter().copied().map(u64::from));
             }
-            Step::Clear { buffer, bytes } => key.extend([0, buffer.id(), *bytes as u64]),
-            Step::Copy { from, from_offset, to, to_offset, bytes } => {
-                key.extend([1, from.id(), *from_offset as u64, to.id(), *to_offset as u64, *bytes as u64]);
+            Step::Clear(buffer) => key.extend([0, buffer.id(), buffer.offset as u64, buffer.len as u64]),
+            Step::Copy { from, to } => {
+                key.extend([1, from.id(), from.offset as u64, to.id(), to.offset as u64, to.len as u64]);
             }
             Step::Fork => key.push(2),
             Step::Resume => key.push(3),
@@ -114,55 +55,92 @@ pub(super) fn key(steps: &[Step]) -> Vec<u64> {
     key
 }
 
+/// Steps that are timed together.
+pub(super) struct Stage {
+    pub name: Option<&'static str>,
+    pub steps: Range<usize>,
+}
+
 /// Work for [`Session::run`](super::Session::run). Each step sees the results of those before it.
 #[derive(Default)]
 pub(crate) struct Commands {
     pub(super) steps: Vec<Step>,
     /// The name and first step of each stage.
-    pub(super) stages: Vec<(&'static str, usize)>,
+    stage_starts: Vec<(&'static str, usize)>,
 }
 
 impl Commands {
     /// Names the steps that follow, for timings.
     pub fn stage(&mut self, name: &'static str) {
-        self.stages.push((name, self.steps.len()));
+        self.stage_starts.push((name, self.steps.len()));
     }
 
-    /// Runs `groups` workgroups, at most 65,535 along each axis. No buffer may be given twice.
+    /// The stages that have steps. Those before the first name make a stage without one.
+    pub(super) fn stages(&self) -> Vec<Stage> {
+        let mut stages = Vec::new();
+        let mut current = Stage { name: None, steps: 0..self.steps.len() };
+        for &(name, start) in &self.stage_starts {
+            current.steps.end = start;
+            stages.push(current);
+            current = Stage { name: Some(name), steps: start..self.steps.len() };
+        }
+        stages.push(current);
+        stages.retain(|stage| !stage.steps.is_empty());
+        stages
+    }
+
+    /// Runs `groups` workgroups, of which a portable kernel may have 65,535 along each axis.
     ///
-    /// `scalars` mirrors the kernel's struct: 4-byte fields, and `float4` arrays only at multiples of 16 bytes.
-    pub fn dispatch(&mut self, kernel: &'static Kernel, groups: [usize; 3], buffers: &[&Buffer], scalars: &impl Pod) {
+    /// # Panics
+    ///
+    /// If a view does not start on a multiple of 256 bytes, or memory that is written is given twice. CUDA would
+    /// allow both, and wgpu allows neither.
+    pub fn dispatch<A: Arguments>(&mut self, kernel: &'static Kernel<A::Signature>, groups: [usize; 3], arguments: A) {
         if groups.contains(&0) {
             return;
         }
-        let mut scalars: Vec<u32> = bytemuck::pod_collect_to_vec(bytemuck::bytes_of(scalars));
-        scalars.resize(scalars.len().next_multiple_of(4), 0);
-        let buffers = buffers.iter().map(|&buffer| buffer.clone()).collect();
-        self.steps.push(Step::Dispatch(Dispatch {
-            kernel,
-            groups: groups.map(|count| count as u32),
-            buffers,
-            scalars,
-        }));
+        let program = &kernel.program;
+        let buffers = arguments.buffers();
+        for (buffer, &is_written) in buffers.iter().zip(program.writes) {
+            assert!(buffer.offset.is_multiple_of(BINDING_ALIGNMENT), "{} gets a misaligned view", program.name);
+            let uses = buffers.iter().filter(|other| other.id() == buffer.id()).count();
+            assert!(!is_written || uses == 1, "{} writes to a buffer that it gets twice", program.name);
+        }
+        let mut parameters: Vec<u32> = bytemuck::pod_collect_to_vec(arguments.parameters());
+        parameters.resize(parameters.len().next_multiple_of(4), 0);
+        let groups = groups.map(|count| count as u32);
+        self.steps.push(Step::Dispatch(Dispatch { program, groups, buffers, parameters }));
     }
 
-    /// Runs enough workgroups to have at least `threads` threads along each axis.
-    pub fn cover(&mut self, kernel: &'static Kernel, threads: [usize; 3], buffers: &[&Buffer], scalars: &impl Pod) {
-        let groups = [0, 1, 2].map(|axis| threads[axis].div_ceil(kernel.threads[axis] as usize));
-        self.dispatch(kernel, groups, buffers, scalars);
+    /// As [`Self::dispatch`], with enough workgroups to have at least `threads` threads along each axis.
+    pub fn cover<A: Arguments>(&mut self, kernel: &'static Kernel<A::Signature>, threads: [usize; 3], arguments: A) {
+        let groups = [0, 1, 2].map(|axis| threads[axis].div_ceil(kernel.program.threads[axis] as usize));
+        self.dispatch(kernel, groups, arguments);
     }
 
     /// Sets a buffer to zero.
-    pub fn clear(&mut self, buffer: &Buffer) {
-        self.steps.push(Step::Clear { buffer: buffer.clone(), bytes: buffer.bytes().next_multiple_of(4) });
+    pub fn clear<T: Pod>(&mut self, buffer: &Buffer<T>) {
+        let bytes = buffer.bytes();
+        bytes.assert_owns_words();
+        if bytes.len > 0 {
+            self.steps.push(Step::Clear(bytes));
+        }
     }
 
-    /// Copies `len` elements of `T` between two buffers. Offsets count elements and fall on multiples of 4 bytes.
-    pub fn copy<T>(&mut self, from: &Buffer, from_offset: usize, to: &Buffer, to_offset: usize, len: usize) {
-        let [from_offset, to_offset, bytes] = [from_offset, to_offset, len].map(|count| count * size_of::<T>());
-        let bytes = bytes.next_multiple_of(4);
-        if bytes > 0 {
-            self.steps.push(Step::Copy { from: from.clone(), from_offset, to: to.clone(), to_offset, bytes });
+    /// Copies all of `from` to `to`.
+    ///
+    /// # Panics
+    ///
+    /// If their lengths differ, or they are views of the same memory.
+    pub fn copy<T: Pod>(&mut self, from: &Buffer<T>, to: &Buffer<T>) {
+        assert_eq!(from.len(), to.len(), "a copy needs buffers of one length");
+        let from = from.bytes();
+        let to = to.bytes();
+        assert_ne!(from.id(), to.id(), "a copy needs two buffers");
+        from.assert_starts_on_word();
+        to.assert_owns_words();
+        if to.len > 0 {
+            self.steps.push(Step::Copy { from, to });
         }
     }
 

@@ -4,8 +4,10 @@ use std::any::Any;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
+use super::buffer::Bytes;
 use super::commands::Step;
-use crate::{DeviceInfo, Result};
+use super::info::DeviceInfo;
+use crate::error::Result;
 
 /// What a pipeline must stay within.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +30,10 @@ pub(super) trait Driver: Send + Sync {
     /// Whether the device must be opened anew.
     fn is_lost(&self) -> bool;
     fn allocate(&self, bytes: usize) -> Result<Memory>;
+    /// Makes sure that dropped memory has gone back to the system.
+    fn finish_freeing(&self) -> Result<()> {
+        Ok(())
+    }
     fn queue(&self) -> Result<Box<dyn Queue>>;
     /// Waits for all work on the device, that of other libraries too.
     #[cfg(feature = "cuda")]
@@ -41,13 +47,13 @@ pub(super) trait Driver: Send + Sync {
 
 /// Work that runs in order. Only `read`, `wait` and `take_times` wait for the device.
 pub(super) trait Queue: Send + Any {
-    /// `offset` is a multiple of 4, and so is the length unless the rest of the last word does not matter.
-    fn write(&mut self, memory: &Memory, offset: usize, bytes: &[u8]) -> Result<()>;
+    /// Fills `to`, which is as long as `bytes`. The rest of a last partial word may change too.
+    fn write(&mut self, to: &Bytes, bytes: &[u8]) -> Result<()>;
     /// Runs `steps`, replaying a recording of them if it has one.
     fn run(&mut self, steps: &[Step], timed: bool) -> Result<()>;
-    /// Fills all of `out` from `offset`, a multiple of 4.
-    fn read(&mut self, memory: &Memory, offset: usize, out: &mut [MaybeUninit<u8>]) -> Result<()>;
-    /// Makes the results so far safe for other queues to use.
+    /// Fills all of `out`, which is as long as `from`.
+    fn read(&mut self, from: &Bytes, out: &mut [MaybeUninit<u8>]) -> Result<()>;
+    /// Makes the work so far come before any later work of other queues, which may then use or overwrite its buffers.
     fn publish(&mut self) -> Result<()> {
         self.wait()
     }
@@ -68,6 +74,7 @@ pub(super) struct Recordings<T> {
 }
 
 impl<T> Recordings<T> {
+    /// Room for the few lists of each of a dozen kinds of call.
     const CAPACITY: usize = 48;
 
     pub fn new() -> Self {
@@ -76,8 +83,9 @@ impl<T> Recordings<T> {
 
     /// Removes the recording for `key`; [`Self::put`] brings it back.
     pub fn take(&mut self, key: &[u64]) -> Option<T> {
-        let position = self.entries.iter().rposition(|entry| entry.0 == key)?;
-        Some(self.entries.remove(position).1)
+        let position = self.entries.iter().rposition(|(known, _)| known == key)?;
+        let (_, recording) = self.entries.remove(position);
+        Some(recording)
     }
 
     pub fn put(&mut self, key: Vec<u64>, recording: T) {

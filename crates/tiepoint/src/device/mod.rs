@@ -6,11 +6,16 @@
 // Without a driver nothing reads a list of commands.
 #![cfg_attr(not(all(feature = "cuda", feature = "wgpu")), allow(dead_code))]
 
+mod buffer;
 mod choose;
 mod commands;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod driver;
+mod fork;
+mod gpu;
+mod info;
+mod kernel;
 mod mirrored;
 mod pool;
 mod session;
@@ -20,13 +25,14 @@ mod tests;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
+pub(crate) use buffer::{Buffer, Bytes};
+pub use choose::devices;
 pub(crate) use choose::open;
-pub use choose::{Device, DeviceInfo, devices};
-pub(crate) use commands::{Commands, Kernel, kernel};
+pub(crate) use commands::Commands;
 pub(crate) use driver::Limits;
+pub(crate) use gpu::Gpu;
+pub use info::{Device, DeviceInfo};
+pub(crate) use kernel::{Arguments, Kernel, Program, kernels};
 pub(crate) use mirrored::Mirrored;
-pub(crate) use pool::Buffer;
-pub(crate) use session::{Gpu, Session};
+pub(crate) use session::{Session, assert_no_session, outside_session};
 pub use simd::Simd;
-
-pub(crate) use crate::locks::lock;

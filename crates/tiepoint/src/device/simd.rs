@@ -2,8 +2,8 @@
 
 use fearless_simd::Level;
 
+use crate::error::{Error, Result};
 use crate::options::choice;
-use crate::{Error, Result};
 
 choice! {
     /// A set of vector instructions. Results on different sets agree up to rounding.
@@ -36,7 +36,7 @@ impl Simd {
     }
 }
 
-/// The name of a level, such as `Avx2`.
+/// The name of a level, such as `AVX2`.
 pub(super) fn name(level: Level) -> String {
     format!("{level:?}").split('(').next().unwrap_or_default().to_uppercase()
 }

@@ -1,6 +1,10 @@
-use super::*;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::{Commands, Device, Mirrored, Session};
+use crate::engine::Engine;
+use crate::error::Error;
 use crate::testing::gpu_engines;
-use crate::{Engine, Error};
 
 fn session(engine: &Engine) -> Session {
     engine.session(&engine.gpu().unwrap().unwrap()).unwrap()
@@ -25,20 +29,121 @@ fn an_absent_device_is_an_error_and_auto_takes_no_software_adapter() {
     assert!(!Engine::new(Device::Auto).unwrap().device().software);
 }
 
+fn panics<T>(work: impl FnOnce() -> T) -> bool {
+    catch_unwind(AssertUnwindSafe(work)).is_err()
+}
+
 #[test]
 fn bytes_survive_upload_copy_and_download_at_any_length() {
     for engine in gpu_engines() {
+        // The longest passes the staging memory of both drivers.
         for len in [0, 1, 7, 4096, (17 << 20) + 3] {
             let bytes: Vec<u8> = (0..len).map(|index| (index % 251) as u8).collect();
             let mut session = session(engine);
-            let (from, to) = (session.upload(&bytes).unwrap(), session.allocate::<u8>(len).unwrap());
+            let from = session.upload(&bytes).unwrap();
+            let to = session.allocate(len).unwrap();
             let mut commands = Commands::default();
-            commands.copy::<u8>(&from, 0, &to, 0, len);
+            commands.copy(&from, &to);
             commands.clear(&from);
-            session.run(&commands).unwrap();
-            assert!(session.read::<u8>(&to, 0..len).unwrap() == bytes, "{engine:?}, {len} bytes");
-            assert!(session.read::<u8>(&from, 0..len).unwrap().iter().all(|&byte| byte == 0));
+            session.run(commands).unwrap();
+            assert!(session.read(&to).unwrap() == bytes, "{engine:?}, {len} bytes");
+            assert!(session.read(&from).unwrap().iter().all(|&byte| byte == 0));
         }
+    }
+}
+
+#[test]
+fn work_on_views_does_what_it_does_on_slices() {
+    const LEN: usize = 300;
+    let mut random = fastrand::Rng::with_seed(1);
+    for engine in gpu_engines() {
+        let mut session = session(engine);
+        let source: Vec<u32> = (1..=LEN as u32).collect();
+        let mut expected = vec![u32::MAX; LEN];
+        let from = session.upload(&source).unwrap();
+        let to = session.upload(&expected).unwrap();
+        for _ in 0..40 {
+            let len = random.usize(..60);
+            let [read, written, cleared] = [(); 3].map(|()| random.usize(..LEN - len)).map(|start| start..start + len);
+            let mut commands = Commands::default();
+            commands.copy(&from.view(read.clone()), &to.view(written.clone()));
+            commands.clear(&to.view(cleared.clone()));
+            session.run(commands).unwrap();
+            expected[written.clone()].copy_from_slice(&source[read]);
+            expected[cleared].fill(0);
+            assert_eq!(session.read(&to).unwrap(), expected);
+            assert_eq!(session.read(&to.view(written.clone())).unwrap(), expected[written]);
+        }
+    }
+}
+
+#[test]
+fn ranges_are_checked() {
+    for engine in gpu_engines() {
+        let mut session = session(engine);
+        let short = session.allocate::<u8>(10).unwrap();
+        let long = session.allocate::<u8>(16).unwrap();
+        assert!(panics(|| short.view(0..11)));
+        assert!(panics(|| long.view(4..8).view(2..5)));
+        assert!(panics(|| short.cast::<u32>()));
+        assert!(panics(|| Commands::default().copy(&long, &short)));
+        assert!(panics(|| Commands::default().copy(&long.view(0..4), &long.view(8..12))));
+        // Drivers write whole words, which would spoil the neighbours of these.
+        assert!(panics(|| Commands::default().copy(&short, &long.view(0..10))));
+        assert!(panics(|| Commands::default().clear(&long.view(2..8))));
+    }
+}
+
+#[test]
+fn a_buffer_of_pending_work_is_not_handed_out_again() {
+    for shared in gpu_engines() {
+        let engine = Engine::new(shared.device().device).unwrap();
+        let gpu = engine.gpu().unwrap().unwrap();
+        let values = vec![7u32; 1000];
+        let mut reader = session(&engine);
+        // Another lane makes the buffer, so it will return to that lane's pool.
+        let on_other_lane = |values: &[u32]| {
+            let upload = || Session::new(&gpu, None).unwrap().upload(values).unwrap();
+            std::thread::scope(|scope| scope.spawn(upload).join().unwrap())
+        };
+        let from = on_other_lane(&values);
+        let from_id = from.bytes().id();
+        let to = reader.allocate(values.len()).unwrap();
+        let mut commands = Commands::default();
+        commands.copy(&from, &to);
+        reader.run(commands).unwrap();
+        drop(from);
+        let intruder = on_other_lane(&[9; 1000]);
+        assert_ne!(intruder.bytes().id(), from_id);
+        assert_eq!(reader.read(&to).unwrap(), values);
+        assert_eq!(on_other_lane(&values).bytes().id(), from_id, "the wait releases it");
+    }
+}
+
+#[test]
+fn a_thread_that_holds_a_session_may_not_wait_for_another() {
+    for engine in gpu_engines() {
+        let held = session(engine);
+        assert!(panics(|| session(engine)));
+        assert!(panics(|| engine.parallel(|| Ok(()))));
+        assert!(panics(|| Mirrored::on_host(vec![1u32]).host().map(<[u32]>::len)));
+        drop(held);
+        engine.parallel(|| Ok(())).unwrap();
+    }
+}
+
+#[test]
+fn released_memory_is_that_which_nothing_holds() {
+    const MIB: usize = 1 << 20;
+    for shared in gpu_engines() {
+        let engine = Engine::new(shared.device().device).unwrap();
+        let kept = session(&engine).upload(&vec![5u8; MIB]).unwrap();
+        drop(session(&engine).allocate::<u8>(8 * MIB).unwrap());
+        assert_eq!(engine.release_memory().unwrap(), 8 * MIB);
+        assert_eq!(engine.release_memory().unwrap(), 0);
+        assert!(session(&engine).read(&kept).unwrap().iter().all(|&byte| byte == 5));
+        drop(kept);
+        assert_eq!(engine.release_memory().unwrap(), MIB);
     }
 }
 
@@ -49,14 +154,21 @@ fn the_engine_is_usable_after_running_out_of_memory_and_after_losing_the_device(
         assert!(matches!(session(&engine).allocate::<u8>(1 << 46), Err(Error::OutOfMemory(_))));
         let round_trip = |session: &mut Session| {
             let buffer = session.upload(&[1u32, 2, 3])?;
-            session.read::<u32>(&buffer, 1..3)
+            session.read(&buffer.view(1..3))
         };
         let mut doomed = session(&engine);
         assert_eq!(round_trip(&mut doomed).unwrap(), [2, 3]);
-        doomed.gpu().driver.lose();
-        assert!(round_trip(&mut doomed).is_err() || matches!(engine.device().device, Device::Cuda(_)));
-        assert!(doomed.gpu().is_lost());
+        let lost = doomed.gpu().clone();
+        assert!(!lost.is_lost());
+        lost.driver.lose();
+        if matches!(engine.device().device, Device::Wgpu(_)) {
+            // Only wgpu lets a test really destroy its device.
+            assert!(round_trip(&mut doomed).is_err());
+        }
+        assert!(lost.is_lost());
         drop(doomed);
-        assert_eq!(round_trip(&mut session(&engine)).unwrap(), [2, 3]);
+        let mut fresh = session(&engine);
+        assert!(!Arc::ptr_eq(fresh.gpu(), &lost));
+        assert_eq!(round_trip(&mut fresh).unwrap(), [2, 3]);
     }
 }

@@ -1,6 +1,8 @@
 //! The engine: one device, its threads and its memory. Each algorithm adds its own methods to it.
 
 mod options;
+#[cfg(test)]
+mod tests;
 
 pub use self::options::EngineOptions;
 
@@ -10,9 +12,16 @@ use std::time::{Duration, Instant};
 
 use fearless_simd::Level;
 
-use crate::device::{self, Gpu, Session, lock};
-use crate::timings::Recorder;
-use crate::{Detail, Device, DeviceInfo, Error, Options, Result, Timings};
+use crate::device::{self, Device, DeviceInfo, Gpu, Session};
+use crate::error::{Error, Result};
+use crate::locks::lock;
+use crate::options::Options;
+use crate::timings::{Detail, Recorder, Timings};
+
+/// The working memory of one call on the CPU, where the caller sets none.
+const CPU_BUDGET: usize = if usize::BITS > 32 { (16u64 << 30) as usize } else { 1 << 30 };
+/// How often a waiting thread asks whether to stop. A person takes this for at once.
+const STOP_POLL: Duration = Duration::from_millis(20);
 
 /// Computes on one device. Cloning is cheap, and any number of threads may share one engine.
 ///
@@ -55,14 +64,16 @@ impl Engine {
             .map_err(|error| Error::Device(format!("cannot start CPU threads: {error}")))?;
         let budget = options.memory_budget.map(|mebibytes| mebibytes.saturating_mul(1 << 20));
         let gpu = device::open(device, budget)?;
-        let shared = Shared {
-            info: gpu.as_ref().map_or_else(|| DeviceInfo::cpu(simd), |gpu| gpu.info().clone()),
-            memory_budget: gpu.as_ref().map(|gpu| gpu.limits().memory).or(budget).unwrap_or(CPU_BUDGET),
-            gpu: gpu.map(Mutex::new),
-            threads,
-            simd,
-            process: std::process::id(),
+        let info = match &gpu {
+            Some(gpu) => gpu.info().clone(),
+            None => DeviceInfo::cpu(simd),
         };
+        let memory_budget = match &gpu {
+            Some(gpu) => gpu.limits().memory,
+            None => budget.unwrap_or(CPU_BUDGET),
+        };
+        let shared =
+            Shared { info, gpu: gpu.map(Mutex::new), threads, simd, memory_budget, process: std::process::id() };
         Ok(Self { shared: Arc::new(shared), recorder: None, should_stop: None })
     }
 
@@ -74,7 +85,10 @@ impl Engine {
     /// Gives back to the driver the GPU memory that this engine and its clones keep for later calls, and returns
     /// its size in bytes. Results and running calls keep theirs. On the CPU nothing is kept.
     pub fn release_memory(&self) -> Result<usize> {
-        Ok(self.gpu()?.map_or(0, |gpu| gpu.release_memory()))
+        self.check_process()?;
+        let Some(slot) = &self.shared.gpu else { return Ok(0) };
+        let gpu = lock(slot).clone();
+        gpu.release_memory()
     }
 
     /// Runs `work` and reports where the time went in the calls that it makes on the engine it is handed.
@@ -96,30 +110,43 @@ impl Engine {
 
     /// Fails if the caller asked to stop. Long loops call this.
     pub(crate) fn checkpoint(&self) -> Result<()> {
-        if self.should_stop.as_ref().is_some_and(|ask| ask()) { Err(Error::Interrupted) } else { Ok(()) }
+        match &self.should_stop {
+            Some(should_stop) if device::outside_session(&**should_stop) => Err(Error::Interrupted),
+            _ => Ok(()),
+        }
     }
 
     /// Runs `work` on the engine's threads; all use of rayon goes through here.
     ///
-    /// Never call this while holding a [`Session`]: the workers may all be waiting for one.
+    /// The thread must hold no [`Session`], as the workers may all be waiting for one.
     pub(crate) fn parallel<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let mut work = Some(work);
+        let mut result = None;
+        self.run_on_threads(&mut || result = work.take().map(|work| work()))?;
+        result.expect("the work has run")
+    }
+
+    /// Not generic, so that rayon's plumbing is compiled once and not for each caller.
+    fn run_on_threads(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        device::assert_no_session();
         self.check_process()?;
         let threads = &self.shared.threads;
-        let Some(should_stop) = self.should_stop.as_ref().filter(|_| threads.current_thread_index().is_none()) else {
-            return threads.install(work);
-        };
-        // The calling thread keeps asking, because Python delivers signals to that thread alone.
-        let (sender, receiver) = mpsc::channel();
-        threads.in_place_scope(|scope| {
-            scope.spawn(move |_| drop(sender.send(work())));
-            loop {
-                match receiver.recv_timeout(Duration::from_millis(20)) {
-                    Ok(result) => return result,
-                    Err(RecvTimeoutError::Timeout) => _ = should_stop(),
-                    Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted),
+        let is_worker = threads.current_thread_index().is_some();
+        match &self.should_stop {
+            // The calling thread keeps asking, because Python delivers signals to that thread alone.
+            Some(should_stop) if !is_worker => threads.in_place_scope(|scope| {
+                let (running, watched) = mpsc::channel::<()>();
+                scope.spawn(move |_| {
+                    work();
+                    drop(running);
+                });
+                while watched.recv_timeout(STOP_POLL) == Err(RecvTimeoutError::Timeout) {
+                    should_stop();
                 }
-            }
-        })
+            }),
+            _ => threads.install(work),
+        }
+        Ok(())
     }
 
     /// How many CPU threads [`Self::parallel`] has.
@@ -153,7 +180,7 @@ impl Engine {
     /// A queue on `gpu` for one call, timed if this engine is profiling. A thread holds one at a time.
     pub(crate) fn session(&self, gpu: &Arc<Gpu>) -> Result<Session> {
         self.checkpoint()?;
-        gpu.session(self.recorder.clone())
+        Session::new(gpu, self.recorder.clone())
     }
 
     /// Times a stage on the host, if this engine is profiling.
@@ -178,8 +205,6 @@ impl Engine {
         Err(Error::Device("this engine was opened before the process forked; open a new one in the child".into()))
     }
 }
-
-const CPU_BUDGET: usize = if usize::BITS > 32 { (16u64 << 30) as usize } else { 1 << 30 };
 
 impl std::fmt::Debug for Engine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

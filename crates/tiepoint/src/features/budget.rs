@@ -19,6 +19,9 @@ choice! {
     }
 }
 
+/// The share of each region under [`Budget::Spread`], unless `regions` says otherwise.
+const FEATURES_A_REGION: f32 = 16.0;
+
 /// How many features to keep, and which.
 #[derive(Clone, Copy)]
 pub(super) struct Quota {
@@ -26,7 +29,7 @@ pub(super) struct Quota {
     pub budget: Budget,
     /// Regions along the longer side for [`Budget::Spread`].
     pub regions: Option<usize>,
-    pub image_size: (usize, usize),
+    pub image_size: [usize; 2],
 }
 
 impl Quota {
@@ -41,7 +44,7 @@ impl Quota {
     }
 
     /// What one tile of the image must offer for this quota to choose from.
-    pub fn for_a_part(self) -> Self {
+    pub fn for_a_tile(self) -> Self {
         if self.budget == Budget::Spread { Self { count: usize::MAX, ..self } } else { self }
     }
 
@@ -52,27 +55,45 @@ impl Quota {
         if rows.len() <= self.count {
             return rows;
         }
-        let (width, height) = (self.image_size.0 as f32, self.image_size.1 as f32);
-        // By default a region's share is about 16 features.
-        let side = self
-            .regions
-            .map_or((16.0 * width * height / self.count as f32).sqrt(), |count| width.max(height) / count as f32);
-        let [across, down] = [width, height].map(|length| (length / side).round().max(1.0) / length);
-        let mut given = HashMap::<[u32; 2], u32>::new();
-        let mut precedence = |site: &Site| match self.budget {
-            Budget::Strongest => 0,
-            Budget::Coarsest => !site.keypoint.scale.to_bits(),
-            Budget::Finest => site.keypoint.scale.to_bits(),
-            Budget::Spread => {
-                let region = [(site.keypoint.x + 0.5) * across, (site.keypoint.y + 0.5) * down].map(|at| at as u32);
-                *given.entry(region).and_modify(|count| *count += 1).or_default()
-            }
-        };
-        let mut ranked: Vec<(u32, usize)> =
-            rows.iter().enumerate().map(|(place, &row)| (precedence(&sites[row]), place)).collect();
+        // Each is its precedence, of which the lowest is kept first, and then its place in the order of results.
+        let mut ranked: Vec<(u32, usize)> = self.precedences(sites, &rows).into_iter().zip(0..).collect();
         ranked.select_nth_unstable(self.count);
-        ranked[..self.count].sort_unstable_by_key(|entry| entry.1);
-        ranked[..self.count].iter().map(|entry| rows[entry.1]).collect()
+        ranked.truncate(self.count);
+        ranked.sort_unstable_by_key(|&(_, place)| place);
+        ranked.into_iter().map(|(_, place)| rows[place]).collect()
+    }
+
+    /// One for each of `rows`, which are in the order of results.
+    fn precedences(&self, sites: &[Site], rows: &[usize]) -> Vec<u32> {
+        let keypoints = rows.iter().map(|&row| &sites[row].keypoint);
+        // The bits of a positive float are in the order of its value.
+        match self.budget {
+            Budget::Strongest => vec![0; rows.len()],
+            Budget::Coarsest => keypoints.map(|keypoint| !keypoint.scale.to_bits()).collect(),
+            Budget::Finest => keypoints.map(|keypoint| keypoint.scale.to_bits()).collect(),
+            Budget::Spread => {
+                let [across, down] = self.regions_a_pixel();
+                let mut seen = HashMap::<[u32; 2], u32>::new();
+                let mut ranks_in_region = Vec::with_capacity(rows.len());
+                for keypoint in keypoints {
+                    let region = [((keypoint.x + 0.5) * across) as u32, ((keypoint.y + 0.5) * down) as u32];
+                    let stronger = seen.entry(region).or_default();
+                    ranks_in_region.push(*stronger);
+                    *stronger += 1;
+                }
+                ranks_in_region
+            }
+        }
+    }
+
+    /// Along each axis. Regions are nearly square, and a whole number of them fills each side.
+    fn regions_a_pixel(&self) -> [f32; 2] {
+        let [width, height] = self.image_size.map(|side| side as f32);
+        let side = match self.regions {
+            Some(count) => width.max(height) / count as f32,
+            None => (FEATURES_A_REGION * width * height / self.count as f32).sqrt(),
+        };
+        [width, height].map(|length| (length / side).round().max(1.0) / length)
     }
 
     /// The sites to keep, in the order of results.

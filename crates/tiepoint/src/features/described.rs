@@ -1,29 +1,75 @@
-//! Features on the host, on their way to a result.
+//! Features on their way to a result.
 
-use super::Stored;
 use super::budget::Quota;
-use super::set::gather;
+use super::descriptors::{DescriptorKind, Descriptors, Element, Normalization, Stored};
+use super::set::{Features, gather};
 use super::site::Site;
-use crate::device::Mirrored;
-use crate::{Element, Keypoint};
+use crate::device::{Buffer, Mirrored, Session};
+use crate::error::Result;
 
-/// Sites, and the same number of 32-bit words of descriptor for each, which may be none.
+/// The descriptors that a method makes. On their way they are 32-bit words, whatever their element.
+#[derive(Clone, Copy)]
+pub(super) struct DescriptorFormat {
+    pub kind: DescriptorKind,
+    pub normalization: Normalization,
+    pub element: Element,
+    /// Values in a descriptor.
+    pub dimension: usize,
+}
+
+impl DescriptorFormat {
+    /// Words in a descriptor.
+    pub fn words(&self) -> usize {
+        match self.element {
+            Element::U8 => self.dimension / 4,
+            Element::F32 => self.dimension,
+        }
+    }
+
+    /// The first `count` descriptors of a working buffer, left on the device.
+    pub fn copy_of(&self, session: &mut Session, words: &Buffer<u32>, count: usize) -> Result<Descriptors> {
+        let wanted = words.view(0..count * self.words());
+        let stored = match self.element {
+            Element::U8 => Stored::U8(Mirrored::copy_of(session, &wanted.cast())?),
+            Element::F32 => Stored::F32(Mirrored::copy_of(session, &wanted.cast())?),
+        };
+        Ok(self.label(stored))
+    }
+
+    fn on_host(&self, words: Vec<u32>) -> Descriptors {
+        self.label(match self.element {
+            Element::U8 => Stored::U8(Mirrored::on_host(bytemuck::cast_slice(&words).to_vec())),
+            Element::F32 => Stored::F32(Mirrored::on_host(bytemuck::cast_vec(words))),
+        })
+    }
+
+    fn label(&self, stored: Stored) -> Descriptors {
+        Descriptors::from_stored(self.dimension, stored).with_kind(self.kind, self.normalization)
+    }
+}
+
+/// Sites on the host, and the same number of words of descriptor for each, which may be none.
 #[derive(Default)]
 pub(super) struct Described {
     pub sites: Vec<Site>,
     pub words: Vec<u32>,
 }
 
-/// Keypoints and descriptors, on either side.
-pub(super) type Columns = (Mirrored<Keypoint>, Option<Stored>);
-
 impl Described {
     pub fn append(&mut self, other: Self) {
-        self.sites.extend(other.sites);
-        self.words.extend(other.words);
+        if self.sites.is_empty() {
+            *self = other;
+        } else {
+            self.sites.extend(other.sites);
+            self.words.extend(other.words);
+        }
     }
 
-    pub fn select(&self, rows: &[usize]) -> Self {
+    /// The given rows, in that order.
+    pub fn select(self, rows: &[usize]) -> Self {
+        if rows.iter().copied().eq(0..self.sites.len()) {
+            return self;
+        }
         let length = self.words.len().checked_div(self.sites.len()).unwrap_or(0);
         Self { sites: gather(&self.sites, 1, rows), words: gather(&self.words, length, rows) }
     }
@@ -31,15 +77,14 @@ impl Described {
     /// Those that `quota` keeps, in the order of results.
     pub fn within(self, quota: &Quota) -> Self {
         let rows = quota.rows(&self.sites);
-        if rows.iter().copied().eq(0..self.sites.len()) { self } else { self.select(&rows) }
+        self.select(&rows)
     }
 
-    /// `element` is that of the descriptors, if there are any.
-    pub fn into_columns(self, element: Option<Element>) -> Columns {
-        let stored = element.map(|element| match element {
-            Element::U8 => Stored::U8(Mirrored::on_host(bytemuck::cast_slice(&self.words).to_vec())),
-            Element::F32 => Stored::F32(Mirrored::on_host(bytemuck::cast_vec(self.words))),
-        });
-        (Mirrored::on_host(self.sites.iter().map(|site| site.keypoint).collect()), stored)
+    /// `format` is that of the descriptors, if there are any.
+    pub fn into_features(self, format: Option<DescriptorFormat>) -> Features {
+        let signed = self.sites.iter().any(|site| site.keypoint.sign != 0.0);
+        let keypoints = self.sites.iter().map(|site| site.keypoint).collect();
+        let descriptors = format.map(|format| format.on_host(self.words));
+        Features::from_parts(Mirrored::on_host(keypoints), descriptors, signed)
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::set::gather;
-use crate::device::Mirrored;
+use crate::device::{Buffer, Gpu, Mirrored};
+use crate::error::{Error, Result};
 use crate::options::choice;
-use crate::{Error, Result};
 
 choice! {
     /// What a descriptor describes.
@@ -53,7 +53,7 @@ pub enum DescriptorValues<'a> {
     F32(&'a [f32]),
 }
 
-pub(crate) enum Stored {
+pub(super) enum Stored {
     U8(Mirrored<u8>),
     F32(Mirrored<f32>),
 }
@@ -61,7 +61,7 @@ pub(crate) enum Stored {
 /// Descriptors of one length and element type. It is immutable, cheap to clone, and may live on a GPU.
 #[derive(Clone)]
 pub struct Descriptors {
-    pub(crate) stored: Arc<Stored>,
+    stored: Arc<Stored>,
     length: usize,
     kind: DescriptorKind,
     normalization: Normalization,
@@ -93,7 +93,7 @@ impl Descriptors {
         Ok(Self::from_stored(length, Stored::F32(Mirrored::on_host(values))))
     }
 
-    pub(crate) fn from_stored(length: usize, stored: Stored) -> Self {
+    pub(super) fn from_stored(length: usize, stored: Stored) -> Self {
         Self { stored: Arc::new(stored), length, kind: DescriptorKind::Unknown, normalization: Normalization::Raw }
     }
 
@@ -145,6 +145,19 @@ impl Descriptors {
             Stored::U8(values) => DescriptorValues::U8(values.host()?),
             Stored::F32(values) => DescriptorValues::F32(values.host()?),
         })
+    }
+
+    /// The values on `gpu`, uploaded first if need be, as the words that kernels read.
+    pub(crate) fn device_words(&self, gpu: &Arc<Gpu>) -> Result<Buffer<u32>> {
+        Ok(match &*self.stored {
+            Stored::U8(values) => values.device(gpu)?.words(),
+            Stored::F32(values) => values.device(gpu)?.words(),
+        })
+    }
+
+    /// Whether both are clones of one table.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.stored, &other.stored)
     }
 
     pub(crate) fn select(&self, rows: &[usize]) -> Result<Self> {

@@ -3,12 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::sift::{self, Pyramid};
-use super::site::check_given;
+use super::descriptors::DescriptorKind;
+use super::set::{Features, Keypoint};
+use super::sift::{self, Pyramid, Sift};
 #[cfg(feature = "surf")]
 use super::surf::{self, Surf};
-use crate::image::Grey;
-use crate::{DescriptorKind, Engine, Error, Features, Image, Keypoint, Options, Result, Sift};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::image::{Grey, Image, Source};
+use crate::options::Options;
 
 /// A method with its options. As text: `sift`, `gloh` or `surf`, with default options.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,23 +37,6 @@ pub enum Angles {
 }
 
 impl Detector {
-    /// The features of pixels on the device, unless they need tiles or the host must choose among them.
-    #[cfg(feature = "cuda")]
-    pub(crate) fn run_at_once(
-        &self,
-        session: &mut crate::device::Session,
-        pixels: &crate::image::DevicePixels,
-    ) -> Result<Option<Features>> {
-        let (size, source) = ((pixels.width, pixels.height), |_: &mut _| Ok(pixels.clone()));
-        match self {
-            Self::Sift(options) | Self::Gloh(options) => {
-                sift::run_at_once(session, &sift::Plan::new(options, self.kind(), size.0, size.1), true, source)
-            }
-            #[cfg(feature = "surf")]
-            Self::Surf(options) => surf::detect_at_once(session, options, size, source),
-        }
-    }
-
     /// The kind of descriptor that this makes.
     pub fn kind(&self) -> DescriptorKind {
         match self {
@@ -114,10 +100,15 @@ impl FromStr for Detector {
 /// Positions in a first octave of four times this size still fit the kernels' 24 bits.
 const LONGEST_SIDE: usize = 1 << 22;
 
-pub(super) fn grey<'a>(engine: &Engine, image: &'a Image<'_>) -> Result<Grey<'a>> {
+fn check_size(image: &Image<'_>) -> Result<()> {
     if image.width().max(image.height()) > LONGEST_SIDE {
         return Err(Error::InvalidInput(format!("{image:?} has a side of more than {LONGEST_SIDE} pixels")));
     }
+    Ok(())
+}
+
+pub(super) fn grey<'a>(engine: &Engine, image: &'a Image<'_>) -> Result<Grey<'a>> {
+    check_size(image)?;
     Ok(engine.stage("grey", || Grey::new(image)))
 }
 
@@ -133,15 +124,20 @@ impl Engine {
     /// # Ok::<(), tiepoint::Error>(())
     /// ```
     pub fn detect(&self, image: &Image<'_>, detector: impl Into<Detector>) -> Result<Features> {
-        let detector = detector.into();
+        check_size(image)?;
+        self.detect_source(Source::Host(image), &detector.into())
+    }
+
+    /// [`Self::detect`] for an image on either side.
+    pub(crate) fn detect_source(&self, image: Source<'_>, detector: &Detector) -> Result<Features> {
         detector.check()?;
-        let grey = grey(self, image)?;
-        let features = match &detector {
+        let pixels = image.pixels(self)?;
+        let features = match detector {
+            Detector::Sift(options) | Detector::Gloh(options) => sift::detect(self, &pixels, options, detector.kind())?,
             #[cfg(feature = "surf")]
-            Detector::Surf(options) => surf::detect(self, &grey, options)?,
-            Detector::Sift(options) | Detector::Gloh(options) => sift::detect(self, &grey, options, detector.kind())?,
+            Detector::Surf(options) => surf::detect(self, &pixels, options)?,
         };
-        Ok(features.of_image(&grey))
+        Ok(features.of_image(pixels.size(), pixels.range()))
     }
 
     /// Describes given keypoints: one row for each, in order. One that is off the image gets a descriptor of zeros.
@@ -154,14 +150,23 @@ impl Engine {
         angles: Angles,
         detector: impl Into<Detector>,
     ) -> Result<Features> {
-        check_given(keypoints)?;
-        let (detector, grey) = (detector.into(), grey(self, image)?);
-        #[cfg(feature = "surf")]
-        if let Detector::Surf(options) = &detector {
-            options.check()?;
-            return Ok(surf::describe(self, &grey, keypoints, angles, options)?.of_image(&grey));
+        self.describe_with(image, keypoints, angles, &detector.into())
+    }
+
+    /// Not generic, so that it is compiled once.
+    fn describe_with(
+        &self,
+        image: &Image<'_>,
+        keypoints: &[Keypoint],
+        angles: Angles,
+        detector: &Detector,
+    ) -> Result<Features> {
+        let grey = grey(self, image)?;
+        match detector {
+            Detector::Sift(_) | Detector::Gloh(_) => Pyramid::new(self, grey, detector)?.describe(keypoints, angles),
+            #[cfg(feature = "surf")]
+            Detector::Surf(options) => surf::describe(self, &grey, keypoints, angles, options),
         }
-        Pyramid::new(self, grey, &detector)?.describe(keypoints, angles)
     }
 
     /// Builds the scale space of SIFT or GLOH once, to describe keypoints in it or to look at it.

@@ -24,18 +24,23 @@ pub(super) fn lane_numbers<S: Simd>(simd: S) -> S::f32s {
 /// atan2(y, x) in turns, from −½ to ½, within 2·10⁻⁵. The odd polynomial is a minimax fit of atan on 0..1.
 #[inline(always)]
 pub(super) fn turns<S: Simd>(simd: S, y: S::f32s, x: S::f32s) -> S::f32s {
-    let (across, down) = (x.abs(), y.abs());
+    let across = x.abs();
+    let down = y.abs();
+    // The angle within the first octant; the floor gives 0 for the zero vector.
     let slope = across.min(down) / across.max(down).max(1e-30);
     let square = slope * slope;
     let turn =
         slope * square.mul_add(-0.006_204_9, 0.023_278_7).mul_add(square, -0.051_116_6).mul_add(square, 0.159_029_8);
+    // Mirror it at the diagonal, at the y axis and at the x axis.
     let turn = down.simd_gt(across).select(S::f32s::splat(simd, 0.25) - turn, turn);
-    x.simd_lt(0.0).select(S::f32s::splat(simd, 0.5) - turn, turn).copysign(y)
+    let turn = x.simd_lt(0.0).select(S::f32s::splat(simd, 0.5) - turn, turn);
+    turn.copysign(y)
 }
 
 /// exp(−t) for t up to 4.5, within 7·10⁻⁴, as the eighth power of a Taylor polynomial.
 #[inline(always)]
 pub(super) fn decay<S: Simd>(t: S::f32s) -> S::f32s {
+    // exp(−t/8) ≈ 1 − t/8 + t²/128 − t³/3072.
     let eighth = t.mul_add(-1.0 / 3072.0, 1.0 / 128.0).mul_add(t, -0.125).mul_add(t, 1.0);
     let quarter = eighth * eighth;
     let half = quarter * quarter;
@@ -72,7 +77,8 @@ mod tests {
     #[test]
     fn approximations_keep_their_stated_errors() {
         for step in 0..1000 {
-            let (turn, t) = (step as f32 / 1000.0 - 0.4995, step as f32 * 0.0045);
+            let turn = step as f32 / 1000.0 - 0.4995;
+            let t = step as f32 * 0.0045;
             let (y, x) = (turn * std::f32::consts::TAU).sin_cos();
             let found = dispatch!(Level::new(), simd => approximate(simd, y, x, t));
             assert!((found.0 - turn).abs() < 2e-5 && (found.1 - (-t).exp()).abs() < 7e-4, "{turn}, {t}: {found:?}");

@@ -1,124 +1,119 @@
-//! Lists of keypoints on a GPU: their counters, their sorting, and their way to a result.
+//! Lists of keypoints on a GPU: their counters and their sorting. Kernels: `lists.slang`.
 //!
 //! Kernels append in whatever order they finish. A sort by a total order then makes the result the same on every
 //! run. Counts stay on the device, and the host looks at them once, at the end.
 
-use bytemuck::{Pod, Zeroable};
-
-use super::Stored;
+use super::kernels::{self, Listing, OrderRank, OrderScan, OrderScatter};
+use super::set::Keypoint;
 use super::site::Site;
-use crate::device::{Buffer, Commands, Mirrored, Session, kernel};
-use crate::{Element, Keypoint, Result};
+use crate::device::{Buffer, Commands, Session};
+use crate::error::Result;
 
-/// The start of the buffer `counts`.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
+/// Entries that every list has room for, beyond its share of the image's area.
+pub(super) const SPARE_ENTRIES: usize = 256;
+/// Given sites are described this many at a time, which bounds the memory of their descriptors.
+pub(super) const MOST_GIVEN_SITES: usize = 1 << 18;
+
+/// How many entries each list was offered, which may be more than it took.
 pub(super) struct Counts {
-    pub found: u32,
-    /// Set if the sites are not fully sorted.
-    pub crowded: u32,
-    pub candidates: [u32; 3],
-    pub places: [u32; 2],
+    pub found: usize,
+    pub is_sorted: bool,
+    /// Of the fullest of the lists of candidates.
+    pub candidates: usize,
+    /// Of the fullest of the lists of extrema.
+    pub extrema: usize,
 }
 
-/// Words of `counts` that `site.slang` uses. A detector may use those after them.
-const COUNTS_END: usize = 16 + 2 * 4096;
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Listing {
-    capacity: u32,
-    weakest: u32,
-    coarseness: u32,
+/// The responses for which sorting is quickest: from `weakest` to 2^`doublings` times that.
+pub(super) struct Responses {
+    pub weakest: f32,
+    /// A power of two.
+    pub doublings: u32,
 }
 
 /// The sites of one search.
-pub(super) struct Sites {
-    pub counts: Buffer,
-    pub sites: Buffer,
+pub(super) struct SiteList {
+    pub counts: Buffer<u32>,
+    pub sites: Buffer<Site>,
     pub listing: Listing,
-    pub keypoints: Buffer,
-    grouped: Buffer,
-    responses: Buffer,
+    /// The keypoints of `sites`, once these are sorted.
+    pub keypoints: Buffer<Keypoint>,
+    grouped: Buffer<Site>,
+    responses: Buffer<f32>,
 }
 
-impl Sites {
+impl SiteList {
     /// Bytes for each site of capacity.
-    pub const BYTES: usize = 2 * size_of::<Site>() + size_of::<Keypoint>() + 4;
+    pub const BYTES: usize = 2 * size_of::<Site>() + size_of::<Keypoint>() + size_of::<f32>();
 
-    /// Sorting is quickest if responses lie between `weakest` and 2^`doublings` times that, a power of two itself.
-    pub fn new(
-        session: &mut Session,
-        capacity: usize,
-        weakest: f32,
-        doublings: u32,
-        extra_counts: usize,
-    ) -> Result<Self> {
-        let listing =
-            Listing { capacity: capacity as u32, weakest: weakest.to_bits(), coarseness: 11 + doublings.ilog2() };
+    /// `counts` gets `extra_counts` more words, for the detector's own use.
+    pub fn new(session: &mut Session, capacity: usize, responses: Responses, extra_counts: usize) -> Result<Self> {
+        // A doubling spans the 2²³ values of a mantissa.
+        let span_bits = f32::MANTISSA_DIGITS - 1 + responses.doublings.ilog2();
+        let listing = Listing {
+            capacity: capacity as u32,
+            weakest: responses.weakest.to_bits(),
+            bucket_shift: span_bits - kernels::BUCKETS.ilog2(),
+        };
         Ok(Self {
-            counts: session.allocate::<u32>(COUNTS_END + extra_counts)?,
-            sites: session.allocate::<Site>(capacity)?,
+            counts: session.allocate(kernels::COUNTS_END as usize + extra_counts)?,
+            sites: session.allocate(capacity)?,
             listing,
-            keypoints: session.allocate::<Keypoint>(capacity)?,
-            grouped: session.allocate::<Site>(capacity)?,
-            responses: session.allocate::<f32>(capacity)?,
+            keypoints: session.allocate(capacity)?,
+            grouped: session.allocate(capacity)?,
+            responses: session.allocate(capacity)?,
         })
     }
 
     pub fn sort(&self, commands: &mut Commands) {
-        let capacity = self.listing.capacity as usize;
-        let threads = [capacity.min(65536), capacity.div_ceil(65536), 1];
+        let Self { counts, sites, keypoints, grouped, responses, listing: parameters } = self;
+        let parameters = *parameters;
+        let threads = thread_for_each(sites.len());
+        let quads = &counts.view(0..kernels::COUNTS_END as usize).cast();
         commands.stage("sort");
-        commands.dispatch(kernel!("order_scan"), [1; 3], &[&self.counts], &self.listing);
+        commands.dispatch(&kernels::ORDER_SCAN, [1; 3], OrderScan { counts: quads, parameters });
         commands.cover(
-            kernel!("order_scatter"),
+            &kernels::ORDER_SCATTER,
             threads,
-            &[&self.sites, &self.counts, &self.grouped, &self.responses],
-            &self.listing,
+            OrderScatter { sites, counts, grouped, responses, parameters },
         );
-        commands.cover(
-            kernel!("order_rank"),
-            threads,
-            &[&self.grouped, &self.responses, &self.counts, &self.sites, &self.keypoints],
-            &self.listing,
-        );
+        let ranking = OrderRank { grouped, responses, counts, sites, keypoints, parameters };
+        commands.cover(&kernels::ORDER_RANK, threads, ranking);
     }
 
     /// Waits for the work so far.
-    pub fn counts(&self, session: &mut Session) -> Result<Counts> {
-        Ok(session.read(&self.counts, 0..1)?[0])
+    pub fn read_counts(&self, session: &mut Session) -> Result<Counts> {
+        let words = session.read(&self.counts.view(0..kernels::SIZES as usize))?;
+        let count = |word: u32| words[word as usize] as usize;
+        Ok(Counts {
+            found: count(kernels::FOUND),
+            is_sorted: count(kernels::CROWDED) == 0,
+            candidates: (kernels::CANDIDATES..kernels::EXTREMA).map(count).fold(0, usize::max),
+            extrema: count(kernels::EXTREMA).max(count(kernels::EXTREMA + 1)),
+        })
     }
-
-    /// The first `count` keypoints, in a buffer of their own size.
-    pub fn keypoints(&self, session: &mut Session, count: usize) -> Result<Mirrored<Keypoint>> {
-        keep(session, &self.keypoints, count)
-    }
 }
 
-/// Copies the start of a working buffer, so that results hold no more memory than they need and the next call
-/// finds the same working buffers.
-pub(super) fn keep<T: Pod>(session: &mut Session, buffer: &Buffer, len: usize) -> Result<Mirrored<T>> {
-    let (kept, mut commands) = (session.allocate::<T>(len)?, Commands::default());
-    commands.copy::<T>(buffer, 0, &kept, 0, len);
-    session.run(&commands)?;
-    Ok(Mirrored::on_device(session, kept, len))
+/// A buffer `counts` that tells a kernel of `found` sites.
+pub(super) fn upload_count(session: &mut Session, found: usize) -> Result<Buffer<u32>> {
+    let mut counts = [0; kernels::FOUND as usize + 1];
+    counts[kernels::FOUND as usize] = found as u32;
+    session.upload(&counts)
 }
 
-/// [`keep`] for `len` values of descriptors.
-pub(super) fn keep_descriptors(session: &mut Session, buffer: &Buffer, element: Element, len: usize) -> Result<Stored> {
-    Ok(match element {
-        Element::U8 => Stored::U8(keep(session, buffer, len)?),
-        Element::F32 => Stored::F32(keep(session, buffer, len)?),
-    })
+/// Room for a list that was offered `wanted` entries: a quarter more than that, if it had too little.
+pub(super) fn grown(capacity: usize, wanted: usize) -> usize {
+    if wanted > capacity { wanted + wanted / 4 } else { capacity }
 }
 
-/// Room for a list that held too few: a quarter more than was wanted.
-pub(super) fn grown(capacity: usize, wanted: u32) -> usize {
-    if wanted as usize > capacity { wanted as usize + wanted as usize / 4 } else { capacity }
+/// The threads of a kernel that has one for each of `count` sites.
+pub(super) fn thread_for_each(count: usize) -> [usize; 3] {
+    let row = kernels::SITES_A_ROW as usize;
+    [count.min(row), count.div_ceil(row), 1]
 }
 
-/// Workgroups for a kernel in which each strides over a list of about `expected` items.
-pub(super) fn groups_for(expected: usize) -> usize {
-    expected.clamp(256, 65535)
+/// Workgroups for a kernel in which each strides over a list of about `expected` items: enough to fill a GPU if
+/// there are more items, and no more than an axis allows.
+pub(super) fn workgroups_for(expected: usize) -> usize {
+    expected.clamp(256, 65_535)
 }

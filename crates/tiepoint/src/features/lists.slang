@@ -1,35 +1,49 @@
 // Sorts sites on the device: into buckets by response, and then by counting within each small bucket.
 #include "site.slang"
 
-groupshared uint totals[256], sixteens[16];
+// The scan has 16 teams of 16 threads, and each thread takes 16 buckets, four at a time.
+static const uint TEAM = 16;
+static const uint QUADS = BUCKETS / (TEAM * TEAM * 4);
+
+groupshared uint thread_totals[TEAM * TEAM];
+groupshared uint team_totals[TEAM];
 
 // Turns the sizes of the buckets into their starts, which `order_scatter` then advances to their ends.
 [shader("compute")][numthreads(256, 1, 1)]
 void order_scan(uint thread : SV_GroupIndex, uniform RWStructuredBuffer<uint4> counts, uniform Listing p) {
-    uint4 sizes[4];
-    uint total = 0, start = 0;
-    [ForceUnroll] for (uint i = 0; i < 4; i++) {
-        sizes[i] = counts[SIZES / 4 + 4 * thread + i];
+    uint4 sizes[QUADS];
+    uint total = 0;
+    [ForceUnroll] for (uint i = 0; i < QUADS; i++) {
+        sizes[i] = counts[SIZES / 4 + QUADS * thread + i];
         total += sizes[i].x + sizes[i].y + sizes[i].z + sizes[i].w;
     }
-    totals[thread] = total;
+    thread_totals[thread] = total;
     GroupMemoryBarrierWithGroupSync();
-    [ForceUnroll] for (uint i = 0; i < 15; i++) start += i < thread % 16 ? totals[thread / 16 * 16 + i] : 0;
-    if (thread % 16 == 15) sixteens[thread / 16] = start + total;
+
+    uint team = thread / TEAM;
+    uint member = thread % TEAM;
+    uint start = 0;
+    [ForceUnroll] for (uint i = 0; i < TEAM - 1; i++) start += i < member ? thread_totals[team * TEAM + i] : 0;
+    if (member == TEAM - 1) team_totals[team] = start + total;
     GroupMemoryBarrierWithGroupSync();
-    [ForceUnroll] for (uint i = 0; i < 15; i++) start += i < thread / 16 ? sixteens[i] : 0;
-    [ForceUnroll] for (uint i = 0; i < 4; i++) {
+
+    [ForceUnroll] for (uint i = 0; i < TEAM - 1; i++) start += i < team ? team_totals[i] : 0;
+    [ForceUnroll] for (uint i = 0; i < QUADS; i++) {
         uint4 size = sizes[i];
-        counts[ENDS / 4 + 4 * thread + i] = start + uint4(0, size.x, size.x + size.y, size.x + size.y + size.z);
+        counts[ENDS / 4 + QUADS * thread + i] = start + uint4(0, size.x, size.x + size.y, size.x + size.y + size.z);
         start += size.x + size.y + size.z + size.w;
     }
 }
 
+// Moves each site into its bucket. The responses are also listed alone, to be read in one stream.
 [shader("compute")][numthreads(64, 1, 1)]
-void order_scatter(uint3 id : SV_DispatchThreadID, uniform StructuredBuffer<Site> sites,
-                   uniform RWStructuredBuffer<Atomic<uint>> counts, uniform RWStructuredBuffer<Site> grouped,
-                   uniform RWStructuredBuffer<float> responses, uniform Listing p) {
-    uint index = id.y * 65536 + id.x;
+void order_scatter(uint3 id : SV_DispatchThreadID,
+                   uniform StructuredBuffer<Site> sites,
+                   uniform RWStructuredBuffer<Atomic<uint>> counts,
+                   uniform RWStructuredBuffer<Site> grouped,
+                   uniform RWStructuredBuffer<float> responses,
+                   uniform Listing p) {
+    uint index = id.y * SITES_A_ROW + id.x;
     if (index >= min(counts[FOUND].load(), p.capacity)) return;
     Site site = sites[index];
     uint slot = counts[ENDS + bucket_of(site.keypoint.response, p)].add(1);
@@ -39,7 +53,8 @@ void order_scatter(uint3 id : SV_DispatchThreadID, uniform StructuredBuffer<Site
 
 // Twin: `Site::order`, for equal responses.
 bool comes_first(Site first, Site second, bool if_equal) {
-    Keypoint a = first.keypoint, b = second.keypoint;
+    Keypoint a = first.keypoint;
+    Keypoint b = second.keypoint;
     if (a.y != b.y) return a.y < b.y;
     if (a.x != b.x) return a.x < b.x;
     if (a.scale != b.scale) return a.scale < b.scale;
@@ -48,22 +63,33 @@ bool comes_first(Site first, Site second, bool if_equal) {
 
 // Counting is quadratic in a bucket's size. A fuller one, as from a checkerboard, is left for the host to sort.
 static const uint FULLEST = 8192;
+// Responses that are loaded together, to hide each other's latency.
+static const uint CHUNK = 8;
 
+// A site's row is the start of its bucket, plus the sites in the bucket that come before it.
 [shader("compute")][numthreads(64, 1, 1)]
-void order_rank(uint3 id : SV_DispatchThreadID, uniform StructuredBuffer<Site> grouped,
-                uniform StructuredBuffer<float> responses, uniform RWStructuredBuffer<uint> counts,
-                uniform RWStructuredBuffer<Site> sites, uniform RWStructuredBuffer<Keypoint> keypoints, uniform Listing p) {
-    uint slot = id.y * 65536 + id.x, row = slot;
+void order_rank(uint3 id : SV_DispatchThreadID,
+                uniform StructuredBuffer<Site> grouped,
+                uniform StructuredBuffer<float> responses,
+                uniform RWStructuredBuffer<uint> counts,
+                uniform RWStructuredBuffer<Site> sites,
+                uniform RWStructuredBuffer<Keypoint> keypoints,
+                uniform Listing p) {
+    uint slot = id.y * SITES_A_ROW + id.x;
     if (slot >= min(counts[FOUND], p.capacity)) return;
     Site site = grouped[slot];
-    uint bucket = bucket_of(site.keypoint.response, p), end = counts[ENDS + bucket], start = end - counts[SIZES + bucket];
+    uint bucket = bucket_of(site.keypoint.response, p);
+    uint end = counts[ENDS + bucket];
+    uint start = end - counts[SIZES + bucket];
+    uint row = slot;
     if (end - start > FULLEST) {
         if (slot == start) counts[CROWDED] = 1;
     } else {
         row = start;
-        for (uint chunk = start; chunk < end; chunk += 8) {
+        for (uint chunk = start; chunk < end; chunk += CHUNK) {
+            // A bit for each other site of the same response.
             uint tied = 0;
-            [ForceUnroll] for (uint i = 0; i < 8; i++) {
+            [ForceUnroll] for (uint i = 0; i < CHUNK; i++) {
                 float response = chunk + i < end ? responses[min(chunk + i, end - 1)] : -1;
                 row += response > site.keypoint.response ? 1 : 0;
                 tied |= response == site.keypoint.response && chunk + i != slot ? 1u << i : 0;

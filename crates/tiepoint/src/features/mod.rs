@@ -1,4 +1,7 @@
 //! Keypoints and their descriptors.
+//!
+//! Each method has a plan, and the [`pipeline::Stages`] of the CPU and of a GPU. One [`pipeline`] takes any of them
+//! through the tiles of an image.
 
 mod budget;
 mod described;
@@ -8,6 +11,7 @@ mod fit;
 mod lanes;
 mod lists;
 mod options;
+mod pipeline;
 mod set;
 mod sift;
 mod site;
@@ -16,10 +20,12 @@ mod stream;
 mod surf;
 mod tasks;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
+mod tile;
+
+crate::device::kernels!("features");
 
 pub use budget::Budget;
-pub(crate) use descriptors::Stored;
 pub use descriptors::{DescriptorKind, DescriptorValues, Descriptors, Element, Normalization};
 pub use detector::{Angles, Detector};
 pub use set::{Features, Keypoint};

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Descriptors;
+use super::descriptors::Descriptors;
 use crate::device::Mirrored;
-use crate::image::Grey;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A place in an image, with a size and a direction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -46,6 +45,7 @@ pub struct Features {
     pub(crate) covariances: Option<Arc<[[f32; 3]]>>,
     pub(crate) image_size: Option<(usize, usize)>,
     pub(crate) range: Option<(f64, f64)>,
+    /// Unless this is set, no keypoint has a sign, and matching need not look.
     pub(crate) signed: bool,
 }
 
@@ -68,8 +68,8 @@ impl Features {
         Self { keypoints: Arc::new(keypoints), descriptors, covariances: None, image_size: None, range: None, signed }
     }
 
-    pub(super) fn of_image(self, image: &Grey) -> Self {
-        Self { image_size: Some((image.width, image.height)), range: Some(image.range), ..self }
+    pub(super) fn of_image(self, [width, height]: [usize; 2], range: (f64, f64)) -> Self {
+        Self { image_size: Some((width, height)), range: Some(range), ..self }
     }
 
     /// Records the width and height of the image.
@@ -142,7 +142,9 @@ impl Features {
 /// The given rows of a table that is `length` wide.
 pub(super) fn gather<T: Copy>(table: &[T], length: usize, rows: &[usize]) -> Vec<T> {
     let mut chosen = Vec::with_capacity(rows.len() * length);
-    rows.iter().for_each(|row| chosen.extend_from_slice(&table[row * length..][..length]));
+    for row in rows {
+        chosen.extend_from_slice(&table[row * length..][..length]);
+    }
     chosen
 }
 

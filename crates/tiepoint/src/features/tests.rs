@@ -1,7 +1,13 @@
 //! What holds for every method, on every device.
 
+use super::{Angles, Budget, DescriptorKind, DescriptorValues, Detector, Features, Keypoint, Sift};
+use crate::engine::{Engine, EngineOptions};
+use crate::error::Result;
+use crate::geometry::RobustOptions;
+use crate::image::{Image, Samples};
+use crate::matching::MatchOptions;
+use crate::options::Options;
 use crate::testing::{cpu, engines, gpu_engines, photo, render, simd_engines, texture};
-use crate::*;
 
 fn methods() -> Vec<Detector> {
     ["sift", "gloh", "surf"].iter().filter_map(|name| name.parse().ok()).collect()
@@ -15,7 +21,9 @@ fn cases() -> impl Iterator<Item = (&'static Engine, Detector)> {
 
 fn with(detector: &Detector, options: &[(&str, &str)]) -> Detector {
     let mut detector = detector.clone();
-    options.iter().for_each(|(name, value)| detector.set(name, value).unwrap());
+    for (name, value) in options {
+        detector.set(name, value).unwrap();
+    }
     detector
 }
 
@@ -42,7 +50,7 @@ pub fn cosine(a: &[f32], b: &[f32]) -> f32 {
 
 /// The share of features that have a partner within 0.05 px, of like sign, scale and descriptor.
 pub fn agreement(a: &Features, b: &Features) -> f32 {
-    let (a_rows, b_rows) = (rows(a), rows(b));
+    let [a_rows, b_rows] = [a, b].map(rows);
     let length = |row: &[f32]| row.iter().map(|value| value.abs()).sum::<f32>();
     let has_partner = |(at, row): &(&Keypoint, &Vec<f32>)| {
         b.keypoints().unwrap().iter().zip(&b_rows).any(|(other, other_row)| {
@@ -60,15 +68,16 @@ pub fn agreement(a: &Features, b: &Features) -> f32 {
 fn blobs_are_found_where_they_are_and_at_their_scale() {
     let mut rng = fastrand::Rng::with_seed(1);
     for (engine, method) in cases() {
-        let (mut errors, is_sift) = (Vec::new(), method.kind() == DescriptorKind::Sift);
+        let is_sift = method.kind() == DescriptorKind::Sift;
+        let mut errors = Vec::new();
         for (index, sigma) in [2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0].repeat(4).into_iter().enumerate() {
             // The first round lies exactly between pixels, where samples tie.
             let [x, y] = [(); 2].map(|()| 8.0 * sigma + 20.0 + if index < 7 { 0.5 } else { 4.0 * rng.f64() });
-            let (side, sign) = (16 * sigma as usize + 44, if index % 2 == 0 { 1.0 } else { -1.0 });
+            let side = 16 * sigma as usize + 44;
+            let sign = if index % 2 == 0 { 1.0 } else { -1.0 };
             let blob = |at: usize| {
-                0.5 - 0.45
-                    * sign
-                    * (-0.5 * (((at % side) as f64 - x).hypot((at / side) as f64 - y) / sigma).powi(2)).exp()
+                let distance = ((at % side) as f64 - x).hypot((at / side) as f64 - y);
+                0.5 - 0.45 * sign * (-0.5 * (distance / sigma).powi(2)).exp()
             };
             let image = Image::new(side, side, 1, (0..side * side).map(blob).collect::<Vec<_>>())
                 .unwrap()
@@ -76,9 +85,8 @@ fn blobs_are_found_where_they_are_and_at_their_scale() {
                 .unwrap();
             let features = engine.detect(&image, with(&method, &[("upright", "true"), ("sign", "true")])).unwrap();
             let keypoints = features.keypoints().unwrap();
-            let (best, context) =
-                (keypoints.first(), format!("{engine:?}, {method}, σ {sigma} at {x}, {y}: {keypoints:?}"));
-            let best = best.expect(&context);
+            let context = format!("{engine:?}, {method}, σ {sigma} at {x}, {y}: {keypoints:?}");
+            let best = keypoints.first().expect(&context);
             let error = [f64::from(best.x) - x, f64::from(best.y) - y];
             assert!(
                 error[0].hypot(error[1]) <= if is_sift { 0.05 } else { 0.25 } * f64::max(1.0, sigma / 4.0),
@@ -132,11 +140,12 @@ fn the_bytes_depend_on_nothing_but_input_options_and_device() {
         let repeats = if engine.device().software { 1 } else { 13 };
         std::thread::scope(|scope| {
             for thread in 0..8 {
-                let (firsts, detect) = (&firsts, &detect);
+                let firsts = &firsts;
+                let detect = &detect;
                 scope.spawn(move || {
-                    (0..repeats).for_each(|_| {
-                        [0, thread % 3].into_iter().for_each(|at| assert!(detect(engine, at) == firsts[at]))
-                    })
+                    for at in [0, thread % 3].repeat(repeats) {
+                        assert!(detect(engine, at) == firsts[at]);
+                    }
                 });
             }
         });
@@ -255,9 +264,12 @@ fn depth_and_range_do_not_change_the_features() {
         |gain: f32, offset: f32| pixels.iter().map(|&value| f32::from(value) * gain + offset).collect::<Vec<_>>();
     let words =
         |gain: f32, offset: f32| floats(gain, offset).iter().map(|value| value.round() as u16).collect::<Vec<_>>();
-    let (mut hot, mut holed) = (words(4095.0 / 255.0, 0.0), floats(1.0, 0.0));
+    let mut hot = words(4095.0 / 255.0, 0.0);
     hot[0] = 65535;
-    holed.chunks_mut(200).skip(60).take(20).for_each(|row| row[80..110].fill(f32::NAN));
+    let mut holed = floats(1.0, 0.0);
+    for row in holed.chunks_mut(200).skip(60).take(20) {
+        row[80..110].fill(f32::NAN);
+    }
     let new = |values: Vec<f32>| Image::new(200, 150, 1, values).unwrap();
     let same = [
         Image::new(200, 150, 1, words(257.0, 0.0)).unwrap(),
@@ -345,7 +357,7 @@ fn tiles_give_the_same_features_as_one_piece() {
         let small =
             Engine::with_options(engine.device().device, &EngineOptions::default().memory_budget(Some(2))).unwrap();
         for method in &methods {
-            let (whole, tiled) = (engine.detect(&image, method).unwrap(), small.detect(&image, method).unwrap());
+            let [whole, tiled] = [engine, &small].map(|engine| engine.detect(&image, method).unwrap());
             assert!(whole.len() == tiled.len() && agreement(&whole, &tiled) == 1.0, "{engine:?}, {method:?}");
             let describe = |engine: &Engine| {
                 rows(&engine.describe(&image, whole.keypoints().unwrap(), Angles::Computed, method).unwrap()).concat()

@@ -7,41 +7,39 @@ use super::plan::{Energy, Size};
 use super::plane::Plane;
 use super::schedule::Step;
 use super::{equations, median, resample, search, solve};
-use crate::image::Grey;
-use crate::{Engine, Result};
+use crate::device::Mirrored;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::image::Pixels;
 
 /// It must be used inside [`Engine::parallel`].
-pub(super) struct Cpu<'a>(pub &'a Engine);
+pub(super) struct CpuStages<'a> {
+    engine: &'a Engine,
+}
 
-impl Cpu<'_> {
+impl<'a> CpuStages<'a> {
+    pub fn new(engine: &'a Engine) -> Self {
+        Self { engine }
+    }
+
     /// The most that a flow of `size` holds at once: three pyramids, three flows, a warped frame and two solver states.
     pub fn bytes_needed([width, height]: Size) -> usize {
         (size_of::<f32>() * Plane::stride(width)).saturating_mul(height).saturating_mul(4 + 6 + 1 + 8)
     }
 
-    /// Ix, Iy and It, row by row.
-    pub fn derivatives(&mut self, frames: &[Grey; 2]) -> Result<[Vec<f32>; 3]> {
-        let (first, second) = (self.load(&frames[0], 0.0)?, self.load(&frames[1], 0.0)?);
-        let terms = Plane::build(first.size(), 4, |band| {
-            dispatch!(self.0.simd(), simd => for y in band.rows.clone() {
-                equations::quadratic(simd, &first, &second, y, 1.0, band.lines(y));
-            });
-            Ok(())
-        })?;
-        Ok([0, 1, 2].map(|term| (0..terms.height as isize).map(|y| terms.pixels(y, term)).collect::<Vec<_>>().concat()))
-    }
-
     fn stage(&self, name: &str, work: impl FnOnce(Level) -> Result<Plane>) -> Result<Plane> {
-        self.0.checkpoint()?;
-        self.0.stage(name, || work(self.0.simd()))
+        self.engine.checkpoint()?;
+        self.engine.stage(name, || work(self.engine.simd()))
     }
 }
 
-impl Stages for Cpu<'_> {
-    type Plane = Plane;
+impl Stages for CpuStages<'_> {
+    type Image = Plane;
+    type Flow = Plane;
 
-    fn load(&mut self, frame: &Grey, smoothing: f32) -> Result<Plane> {
-        self.stage("pyramid", |level| resample::load(level, frame, smoothing))
+    fn load(&mut self, frame: &Pixels, smoothing: f32) -> Result<Plane> {
+        let grey = frame.on_host(self.engine)?;
+        self.stage("pyramid", |level| resample::load(level, &grey, smoothing))
     }
 
     fn reduce(&mut self, image: &Plane, size: Size, outer_tap: f32) -> Result<Plane> {
@@ -49,7 +47,22 @@ impl Stages for Cpu<'_> {
     }
 
     fn import(&mut self, vectors: &[[f32; 2]], size: Size) -> Result<Plane> {
-        resample::import(size, |x, y| vectors[y * size[0] + x])
+        resample::import(vectors, size)
+    }
+
+    fn export(&mut self, flow: &Plane) -> Result<Mirrored<f32>> {
+        Ok(Mirrored::on_host(resample::export(flow).into_flattened()))
+    }
+
+    fn derivatives(&mut self, [first, second]: Frames<Plane>) -> Result<[Vec<f32>; 3]> {
+        let terms = Plane::build(first.size(), 4, &|band| {
+            dispatch!(self.engine.simd(), simd => for y in band.rows.clone() {
+                equations::quadratic(simd, first, second, y, 1.0, band.lines(y));
+            });
+            Ok(())
+        })?;
+        let rows = |term: usize| (0..terms.height as isize).map(|y| terms.pixels(y, term)).collect::<Vec<_>>();
+        Ok([0, 1, 2].map(|term| rows(term).concat()))
     }
 
     fn prewarp(&mut self, frames: Frames<Plane>, guess: &Plane) -> Result<Plane> {
@@ -87,7 +100,7 @@ impl Stages for Cpu<'_> {
             Energy::Quadratic { .. } => resample::warp::<false>(level, second, flow),
             Energy::Robust(_) => resample::warp::<true>(level, second, flow),
         })?;
-        self.stage("solve", |_| solve::solve(self.0, [first, &warped, flow], energy, steps))
+        self.stage("solve", |_| solve::solve(self.engine, [first, &warped, flow], energy, steps))
     }
 
     fn median(&mut self, flow: &Plane) -> Result<Plane> {

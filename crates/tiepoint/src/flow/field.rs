@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::device::Mirrored;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The motion `(u, v)` of each pixel from a first frame to a second: `a(x, y) = b(x + u, y + v)`.
 ///
@@ -45,7 +45,8 @@ impl Flow {
             .try_reserve_exact(width.saturating_mul(height))
             .map_err(|_| Error::OutOfMemory(format!("a flow of {width} × {height} does not fit")))?;
         vectors.extend((0..width * height).map(|index| {
-            let (x, y) = ((index % width) as f64, (index / width) as f64);
+            let x = (index % width) as f64;
+            let y = (index / width) as f64;
             let [u, v, w] = homography.map(|row| row[0] * x + row[1] * y + row[2]);
             [(u / w - x) as f32, (v / w - y) as f32]
         }));
@@ -69,8 +70,11 @@ impl Flow {
 
     /// As [`Self::vectors`], with no copy unless this flow has clones.
     pub fn into_vectors(self) -> Result<Vec<[f32; 2]>> {
-        let values =
-            Arc::try_unwrap(self.field).map_or_else(|shared| Ok(shared.host()?.to_vec()), Mirrored::into_host)?;
+        let values = match Arc::try_unwrap(self.field) {
+            Ok(field) => field.into_host()?,
+            Err(shared) => shared.host()?.to_vec(),
+        };
+        // The cast fails only for an odd capacity.
         Ok(bytemuck::try_cast_vec(values).unwrap_or_else(|(_, values)| values.as_chunks().0.to_vec()))
     }
 
@@ -82,12 +86,18 @@ impl Flow {
     /// The mean distance to the vectors of `truth`, in pixels, over those that it knows.
     pub fn endpoint_error(&self, truth: &Flow) -> Result<f64> {
         self.check_same_size(truth, "true flow")?;
-        let known = self.vectors()?.iter().zip(truth.vectors()?).filter(|(_, truth)| is_known(truth));
-        let errors = known.map(|(found, truth)| f64::from((found[0] - truth[0]).hypot(found[1] - truth[1])));
-        match errors.fold((0.0, 0usize), |(sum, count), error| (sum + error, count + 1)) {
-            (_, 0) => Err(Error::InvalidInput("the true flow has no known vector".into())),
-            (sum, count) => Ok(sum / count as f64),
+        let mut sum = 0.0;
+        let mut count = 0usize;
+        for (found, truth) in self.vectors()?.iter().zip(truth.vectors()?) {
+            if is_known(truth) {
+                sum += f64::from((found[0] - truth[0]).hypot(found[1] - truth[1]));
+                count += 1;
+            }
         }
+        if count == 0 {
+            return Err(Error::InvalidInput("the true flow has no known vector".into()));
+        }
+        Ok(sum / count as f64)
     }
 
     /// For each pixel, whether it stays in view and `backward`, the flow from the second frame to the first, leads
@@ -97,28 +107,37 @@ impl Flow {
     /// (Sundaram, Brox and Keutzer 2010).
     pub fn consistent(&self, backward: &Flow) -> Result<Vec<bool>> {
         self.check_same_size(backward, "backward flow")?;
-        let (width, height, back) = (self.width, self.height, backward.vectors()?);
+        let back = backward.vectors()?;
+        let squared = |u: f32, v: f32| u * u + v * v;
         let returns = |(index, &[u, v]): (usize, &[f32; 2])| {
-            let (x, y) = ((index % width) as f32 + u, (index / width) as f32 + v);
-            if !((-0.5..=width as f32 - 0.5).contains(&x) && (-0.5..=height as f32 - 0.5).contains(&y)) {
-                return false;
-            }
-            let (left, top) = ((x as usize).min(width - 1), (y as usize).min(height - 1));
-            let (right, bottom) = ((left + 1).min(width - 1), (top + 1).min(height - 1));
-            let mix = |a: [f32; 2], b: [f32; 2], t: f32| [0, 1].map(|axis| a[axis] + t.max(0.0) * (b[axis] - a[axis]));
-            let line = |row: usize| mix(back[row * width + left], back[row * width + right], x - left as f32);
-            let [back_u, back_v] = mix(line(top), line(bottom), y - top as f32);
-            let squared = |u: f32, v: f32| u * u + v * v;
+            let x = (index % self.width) as f32 + u;
+            let y = (index / self.width) as f32 + v;
+            let Some([back_u, back_v]) = self.interpolate(back, x, y) else { return false };
             squared(u + back_u, v + back_v) < 0.01 * (squared(u, v) + squared(back_u, back_v)) + 0.5
         };
         Ok(self.vectors()?.iter().enumerate().map(returns).collect())
     }
 
+    /// Bilinearly, among `vectors` of this flow's size; none outside the view.
+    fn interpolate(&self, vectors: &[[f32; 2]], x: f32, y: f32) -> Option<[f32; 2]> {
+        let Self { width, height, .. } = *self;
+        if !((-0.5..=width as f32 - 0.5).contains(&x) && (-0.5..=height as f32 - 0.5).contains(&y)) {
+            return None;
+        }
+        let left = (x as usize).min(width - 1);
+        let top = (y as usize).min(height - 1);
+        let right = (left + 1).min(width - 1);
+        let bottom = (top + 1).min(height - 1);
+        let mix = |a: [f32; 2], b: [f32; 2], t: f32| [0, 1].map(|axis| a[axis] + t.max(0.0) * (b[axis] - a[axis]));
+        let line = |row: usize| mix(vectors[row * width + left], vectors[row * width + right], x - left as f32);
+        Some(mix(line(top), line(bottom), y - top as f32))
+    }
+
     fn check_same_size(&self, other: &Flow, name: &str) -> Result<()> {
-        if (self.width, self.height) == (other.width, other.height) {
+        let Self { width, height, .. } = *self;
+        if [width, height] == [other.width, other.height] {
             return Ok(());
         }
-        let (width, height) = (self.width, self.height);
         Err(Error::InvalidInput(format!(
             "the flow is {width} × {height}, and the {name} {} × {}",
             other.width, other.height

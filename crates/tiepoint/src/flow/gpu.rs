@@ -4,260 +4,343 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::kernels::{
+    self, Enlarging, Extent, FlowCompose, FlowEnlarge, FlowLoad, FlowMedian, FlowPrewarp, FlowPropagate,
+    FlowQuadraticEquations, FlowQuadraticSolve, FlowReduce, FlowRobustEquations, FlowRobustSolve, FlowScan, FlowShift,
+    FlowShiftCosts, FlowVisibility, FlowWeightedMedian, Loading, QuadraticEnergy, Reducing, RobustEnergy, Scanning,
+    Shifting, Solving,
+};
 use super::pipeline::{Frames, Stages};
-use super::plan::{Energy, Robust, Size};
+use super::plan::{CELL, Energy, Robust, Size};
 use super::schedule::Step;
-use super::search::CELL;
-use crate::device::{Buffer, Commands, Kernel, Mirrored, Session, kernel};
-use crate::image::{DevicePixels, Grey};
-use crate::{Engine, Result};
+use crate::device::{Buffer, Commands, Mirrored, Session};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::image::Pixels;
 
-/// The pixels that a workgroup of the solver holds, of which a rim of one for each step goes stale.
-const TILE: Size = [64, 32];
-const STEPS_A_LAUNCH: usize = 8;
+const STEPS_A_LAUNCH: usize = kernels::MOST_STEPS as usize;
 /// The longest side of a frame; a workgroup of the search covers this many rows or more, 65,535 times at most.
 pub(super) const LONGEST_SIDE: usize = 65_535 * CELL;
+/// Work is sent off in pieces of about this many pixel steps, so that a long call can be interrupted.
+const LONG_WORK: usize = 1 << 33;
+/// A step on a smaller level takes about as long as on one of this many pixels.
+const SMALLEST_WORK: usize = 1 << 19;
 
-/// Rows without gaps, of one, two or four floats a pixel.
-#[derive(Clone)]
-pub(super) struct Plane {
-    /// Shared, so that the list of work buffers can tell which are free.
-    buffer: Arc<Buffer>,
+/// Rows without gaps, at the start of a buffer.
+pub(super) struct DevicePlane<T> {
+    /// Shared, so that [`WorkBuffers`] can tell which are free.
+    buffer: Arc<Buffer<T>>,
     size: Size,
+}
+
+impl<T: Pod> DevicePlane<T> {
+    /// A plane that may outlive this call.
+    fn allocate(session: &mut Session, size: Size) -> Result<Self> {
+        Ok(Self { buffer: session.allocate(size[0] * size[1])?.into(), size })
+    }
+
+    fn pixels(&self) -> Buffer<T> {
+        self.buffer.view(0..self.size[0] * self.size[1])
+    }
+}
+
+/// Buffers for the finest level, which the coarser ones use too. Steps run in order, so a buffer is free for later
+/// ones as soon as no plane is in it.
+struct WorkBuffers<T> {
+    buffers: Vec<Arc<Buffer<T>>>,
+    len: usize,
+}
+
+impl<T: Pod> WorkBuffers<T> {
+    fn new([width, height]: Size) -> Self {
+        Self { buffers: Vec::new(), len: width * height }
+    }
+
+    fn take(&mut self, session: &mut Session, size: Size) -> Result<DevicePlane<T>> {
+        if let Some(free) = self.buffers.iter().find(|buffer| Arc::strong_count(buffer) == 1) {
+            return Ok(DevicePlane { buffer: free.clone(), size });
+        }
+        let buffer = Arc::new(session.allocate(self.len)?);
+        self.buffers.push(buffer.clone());
+        Ok(DevicePlane { buffer, size })
+    }
+}
+
+pub(super) type DeviceImage = DevicePlane<f32>;
+type DeviceFlow = DevicePlane<[f32; 2]>;
+
+/// The linear equations of one warp, as `equations.slang` writes them.
+enum Equations {
+    Quadratic { terms: DevicePlane<[f32; 4]> },
+    Robust { inverses: DevicePlane<[f32; 4]>, offsets: DevicePlane<[f32; 4]> },
 }
 
 pub(super) struct GpuStages<'a> {
     engine: &'a Engine,
     session: Session,
     commands: Commands,
-    /// Buffers for the finest level, which the coarser ones use too, with their floats a pixel.
-    work: Vec<(usize, Arc<Buffer>)>,
-    finest: Size,
+    flows: WorkBuffers<[f32; 2]>,
+    quads: WorkBuffers<[f32; 4]>,
     /// Pixel steps of the solver in `commands`.
     listed: usize,
 }
 
-/// The scalars of every kernel but the solver; see `Grid` in `common.slang`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Grid {
-    size: [u32; 2],
-    counts: [u32; 2],
-    values: [f32; 3],
+/// As kernels take a size.
+fn signed(size: Size) -> [i32; 2] {
+    size.map(|side| side as i32)
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Launch {
-    steps: [Step; STEPS_A_LAUNCH],
-    size: [u32; 2],
-    count: u32,
-    is_first: u32,
-    is_last: u32,
+/// A thread for each pixel.
+fn each_pixel([width, height]: Size) -> [usize; 3] {
+    [width, height, 1]
 }
 
-fn grid(size: Size, counts: [usize; 2], values: &[f32]) -> Grid {
-    let values = std::array::from_fn(|index| values.get(index).copied().unwrap_or_default());
-    Grid { size: size.map(|side| side as u32), counts: counts.map(|count| count as u32), values }
+/// A workgroup for each part of `part` pixels.
+fn each_part([width, height]: Size, part: [i32; 2]) -> [usize; 3] {
+    [width.div_ceil(part[0] as usize), height.div_ceil(part[1] as usize), 1]
 }
 
 impl<'a> GpuStages<'a> {
-    /// Bytes in the largest buffer, and in all: two inputs, three pyramids, three flows, the equations and two
-    /// solver states.
-    pub fn bytes_needed([width, height]: Size) -> (usize, usize) {
-        let plane = (size_of::<f32>() * width).saturating_mul(height);
-        (plane.saturating_mul(4), plane.saturating_mul(2 + 4 + 6 + 8 + 8))
+    /// Bytes in the largest buffer, which has four floats for each pixel.
+    pub fn largest_buffer([width, height]: Size) -> usize {
+        width.saturating_mul(height).saturating_mul(size_of::<[f32; 4]>())
+    }
+
+    /// Bytes in all buffers: two inputs, three pyramids, three flows, the equations and two solver states.
+    pub fn bytes_needed([width, height]: Size) -> usize {
+        width.saturating_mul(height).saturating_mul(size_of::<f32>() * (2 + 4 + 6 + 8 + 8))
     }
 
     pub fn new(engine: &'a Engine, session: Session, finest: Size) -> Self {
-        Self { engine, session, commands: Commands::default(), work: Vec::new(), finest, listed: 0 }
+        let flows = WorkBuffers::new(finest);
+        let quads = WorkBuffers::new(finest);
+        Self { engine, session, commands: Commands::default(), flows, quads, listed: 0 }
     }
 
     /// Runs what was listed, and waits for it.
-    pub fn run(&mut self) -> Result<()> {
-        self.session.run(&std::mem::take(&mut self.commands))?;
+    fn run(&mut self) -> Result<()> {
+        self.session.run(std::mem::take(&mut self.commands))?;
+        self.listed = 0;
         self.session.wait()
     }
 
-    /// Runs what was listed, and leaves `flow` on the device.
-    pub fn finish(mut self, flow: &Plane) -> Result<Mirrored<f32>> {
-        self.run()?;
-        Ok(Mirrored::on_device(&self.session, Buffer::clone(&flow.buffer), 2 * flow.size[0] * flow.size[1]))
-    }
-
-    /// Ix, Iy and It, row by row.
-    pub fn derivatives(&mut self, frames: &[Grey; 2]) -> Result<[Vec<f32>; 3]> {
-        let (first, second) = (self.load(&frames[0], 0.0)?, self.load(&frames[1], 0.0)?);
-        let still = self.shift([&first, &second], [0, 0])?;
-        let system = self.equations([&first, &second], &still, Energy::Quadratic { alpha: 1.0 })?;
-        self.run()?;
-        let terms: Vec<[f32; 4]> = self.session.read(&system[0].buffer, 0..first.size[0] * first.size[1])?;
-        Ok([0, 1, 2].map(|term| terms.iter().map(|pixel| pixel[term]).collect()))
-    }
-
-    /// As [`Stages::load`], for pixels that are on the device already.
-    pub fn load_resident(&mut self, frame: DevicePixels, smoothing: f32) -> Result<Plane> {
-        self.commands.stage("pyramid");
-        let image = self.image([frame.width, frame.height])?;
-        let pixels = Plane { buffer: frame.buffer.into(), size: image.size };
-        self.each_pixel(kernel!("flow_load"), &[&pixels, &image], [frame.is_bytes.into(), 0], &[smoothing]);
-        Ok(image)
-    }
-
-    /// A plane that may outlive this call.
-    fn image(&mut self, size: Size) -> Result<Plane> {
-        Ok(Plane { buffer: self.session.allocate::<f32>(size[0] * size[1])?.into(), size })
-    }
-
-    /// A plane in a work buffer that no other plane is using.
-    fn plane(&mut self, size: Size, floats: usize) -> Result<Plane> {
-        let free = self.work.iter().position(|(kind, buffer)| *kind == floats && Arc::strong_count(buffer) == 1);
-        if free.is_none() {
-            self.work.push((floats, self.session.allocate::<f32>(floats * self.finest[0] * self.finest[1])?.into()));
-        }
-        Ok(Plane { buffer: self.work[free.unwrap_or(self.work.len() - 1)].1.clone(), size })
-    }
-
-    /// Lists `kernel` with a thread for each pixel of the last of `planes`.
-    fn each_pixel(&mut self, kernel: &'static Kernel, planes: &[&Plane], counts: [usize; 2], values: &[f32]) {
-        let size = planes[planes.len() - 1].size;
-        self.commands.cover(kernel, [size[0], size[1], 1], &buffers(planes), &grid(size, counts, values));
-    }
-
-    fn equations(&mut self, [first, second]: Frames<Plane>, flow: &Plane, energy: Energy) -> Result<Vec<Plane>> {
+    fn equations(&mut self, frames: Frames<DeviceImage>, flow: &DeviceFlow, energy: Energy) -> Result<Equations> {
+        let [first, second] = frames.map(|frame| &*frame.buffer);
+        let size = flow.size;
+        let flow = &*flow.buffer;
+        let groups = each_part(size, [kernels::EQUATIONS_WIDTH, kernels::EQUATIONS_HEIGHT]);
         self.commands.stage("equations");
-        let (kernel, count, values) = match energy {
-            Energy::Quadratic { alpha } => (kernel!("flow_quadratic_equations"), 1, [alpha, 0.0, 0.0]),
-            Energy::Robust(Robust { alpha, softness, damping }) => {
-                (kernel!("flow_robust_equations"), 2, [alpha, softness, damping])
+        match energy {
+            Energy::Quadratic { alpha } => {
+                let terms = self.quads.take(&mut self.session, size)?;
+                let parameters = QuadraticEnergy { size: signed(size), alpha };
+                let arguments = FlowQuadraticEquations { first, second, flow, terms: &terms.buffer, parameters };
+                self.commands.dispatch(&kernels::FLOW_QUADRATIC_EQUATIONS, groups, arguments);
+                Ok(Equations::Quadratic { terms })
             }
-        };
-        let system = (0..count).map(|_| self.plane(flow.size, 4)).collect::<Result<Vec<_>>>()?;
-        let planes: Vec<_> = [first, second, flow].into_iter().chain(&system).collect();
-        let groups = [flow.size[0].div_ceil(32), flow.size[1].div_ceil(16), 1];
-        self.commands.dispatch(kernel, groups, &buffers(&planes), &grid(flow.size, [0; 2], &values));
-        Ok(system)
+            Energy::Robust(Robust { alpha, softness, damping }) => {
+                let inverses = self.quads.take(&mut self.session, size)?;
+                let offsets = self.quads.take(&mut self.session, size)?;
+                let arguments = FlowRobustEquations {
+                    first,
+                    second,
+                    flow,
+                    inverses: &inverses.buffer,
+                    offsets: &offsets.buffer,
+                    parameters: RobustEnergy { size: signed(size), alpha, softness, damping },
+                };
+                self.commands.dispatch(&kernels::FLOW_ROBUST_EQUATIONS, groups, arguments);
+                Ok(Equations::Robust { inverses, offsets })
+            }
+        }
     }
-}
 
-fn buffers<'p>(planes: &[&'p Plane]) -> Vec<&'p Buffer> {
-    planes.iter().map(|plane| &*plane.buffer).collect()
+    /// Each launch takes a few steps, from the state that the one before left. The last writes the result instead.
+    fn solve(&mut self, equations: &Equations, start: &DeviceFlow, steps: &[Step]) -> Result<DeviceFlow> {
+        let size = start.size;
+        let solved = self.flows.take(&mut self.session, size)?;
+        let mut earlier = self.quads.take(&mut self.session, size)?;
+        let launches = steps.len().div_ceil(STEPS_A_LAUNCH);
+        self.commands.stage("solve");
+        for (launch, steps) in steps.chunks(STEPS_A_LAUNCH).enumerate() {
+            let mut parameters = Solving {
+                steps: [Step::zeroed(); STEPS_A_LAUNCH],
+                size: signed(size),
+                count: steps.len() as i32,
+                is_first: (launch == 0).into(),
+                is_last: (launch + 1 == launches).into(),
+            };
+            parameters.steps[..steps.len()].copy_from_slice(steps);
+            // A tile loses a pixel of its rim with each step.
+            let kept = [kernels::SOLVER_WIDTH, kernels::SOLVER_HEIGHT].map(|side| side - 2 * parameters.count);
+            let groups = each_part(size, kept);
+            let later = self.quads.take(&mut self.session, size)?;
+            let flow = &*start.buffer;
+            let state = &*earlier.buffer;
+            let next_state = &*later.buffer;
+            let result = &*solved.buffer;
+            match equations {
+                Equations::Quadratic { terms } => {
+                    let arguments =
+                        FlowQuadraticSolve { terms: &terms.buffer, flow, state, next_state, result, parameters };
+                    self.commands.dispatch(&kernels::FLOW_QUADRATIC_SOLVE, groups, arguments);
+                }
+                Equations::Robust { inverses, offsets } => {
+                    let inverses = &*inverses.buffer;
+                    let offsets = &*offsets.buffer;
+                    let arguments = FlowRobustSolve { inverses, offsets, flow, state, next_state, result, parameters };
+                    self.commands.dispatch(&kernels::FLOW_ROBUST_SOLVE, groups, arguments);
+                }
+            }
+            earlier = later;
+        }
+        Ok(solved)
+    }
 }
 
 impl Stages for GpuStages<'_> {
-    type Plane = Plane;
+    type Image = DeviceImage;
+    type Flow = DeviceFlow;
 
-    fn load(&mut self, frame: &Grey, smoothing: f32) -> Result<Plane> {
-        let pixels = frame.upload(&mut self.session)?;
-        self.load_resident(pixels, smoothing)
+    fn load(&mut self, frame: &Pixels, smoothing: f32) -> Result<DeviceImage> {
+        let size = frame.size();
+        let pixels = frame.on_device(&mut self.session)?;
+        let image = DevicePlane::allocate(&mut self.session, size)?;
+        let parameters = Loading { size: signed(size), is_bytes: pixels.is_bytes.into(), smoothing };
+        let arguments = FlowLoad { pixels: &pixels.words, image: &image.buffer, parameters };
+        self.commands.stage("pyramid");
+        self.commands.cover(&kernels::FLOW_LOAD, each_pixel(size), arguments);
+        Ok(image)
     }
 
-    fn reduce(&mut self, image: &Plane, size: Size, outer_tap: f32) -> Result<Plane> {
-        let reduced = self.image(size)?;
-        self.each_pixel(kernel!("flow_reduce"), &[image, &reduced], image.size, &[outer_tap]);
-        Ok(reduced)
+    fn reduce(&mut self, finer: &DeviceImage, size: Size, outer_tap: f32) -> Result<DeviceImage> {
+        let image = DevicePlane::allocate(&mut self.session, size)?;
+        let parameters = Reducing { size: signed(size), finer_size: signed(finer.size), outer_tap };
+        let arguments = FlowReduce { finer: &finer.buffer, image: &image.buffer, parameters };
+        self.commands.cover(&kernels::FLOW_REDUCE, each_pixel(size), arguments);
+        Ok(image)
     }
 
-    fn import(&mut self, vectors: &[[f32; 2]], size: Size) -> Result<Plane> {
-        Ok(Plane { buffer: self.session.upload(vectors)?.into(), size })
+    fn import(&mut self, vectors: &[[f32; 2]], size: Size) -> Result<DeviceFlow> {
+        Ok(DevicePlane { buffer: self.session.upload(vectors)?.into(), size })
     }
 
-    fn prewarp(&mut self, [first, second]: Frames<Plane>, guess: &Plane) -> Result<Plane> {
-        let warped = self.image(first.size)?;
-        self.each_pixel(kernel!("flow_prewarp"), &[first, second, guess, &warped], [0; 2], &[]);
+    /// Runs what was listed, and leaves `flow` on the device.
+    fn export(&mut self, flow: &DeviceFlow) -> Result<Mirrored<f32>> {
+        self.run()?;
+        Ok(Mirrored::on_device(&self.session, flow.pixels().cast()))
+    }
+
+    fn derivatives(&mut self, frames: Frames<DeviceImage>) -> Result<[Vec<f32>; 3]> {
+        let still = self.shift(frames, [0, 0])?;
+        let Equations::Quadratic { terms } = self.equations(frames, &still, Energy::Quadratic { alpha: 1.0 })? else {
+            unreachable!("the equations are those of their energy");
+        };
+        self.run()?;
+        let terms = self.session.read(&terms.pixels())?;
+        Ok([0, 1, 2].map(|term| terms.iter().map(|pixel| pixel[term]).collect()))
+    }
+
+    fn prewarp(&mut self, frames: Frames<DeviceImage>, guess: &DeviceFlow) -> Result<DeviceImage> {
+        let [first, second] = frames.map(|frame| &*frame.buffer);
+        let warped = DevicePlane::allocate(&mut self.session, guess.size)?;
+        let parameters = Extent { size: signed(guess.size) };
+        let arguments = FlowPrewarp { first, second, guess: &guess.buffer, warped: &warped.buffer, parameters };
+        self.commands.cover(&kernels::FLOW_PREWARP, each_pixel(guess.size), arguments);
         Ok(warped)
     }
 
-    fn compose(&mut self, rest: &Plane, guess: &Plane) -> Result<Plane> {
-        let flow = self.plane(rest.size, 2)?;
-        self.each_pixel(kernel!("flow_compose"), &[rest, guess, &flow], [0; 2], &[]);
+    fn compose(&mut self, rest: &DeviceFlow, guess: &DeviceFlow) -> Result<DeviceFlow> {
+        let flow = self.flows.take(&mut self.session, rest.size)?;
+        let parameters = Extent { size: signed(flow.size) };
+        let arguments = FlowCompose { rest: &rest.buffer, guess: &guess.buffer, flow: &flow.buffer, parameters };
+        self.commands.cover(&kernels::FLOW_COMPOSE, each_pixel(flow.size), arguments);
         Ok(flow)
     }
 
-    fn enlarge(&mut self, flow: &Plane, size: Size, ratio: [f32; 2]) -> Result<Plane> {
+    fn enlarge(&mut self, coarser: &DeviceFlow, size: Size, ratio: [f32; 2]) -> Result<DeviceFlow> {
+        let flow = self.flows.take(&mut self.session, size)?;
+        let parameters = Enlarging { size: signed(size), coarser_size: signed(coarser.size), ratio };
+        let arguments = FlowEnlarge { coarser: &coarser.buffer, flow: &flow.buffer, parameters };
         self.commands.stage("enlarge");
-        let enlarged = self.plane(size, 2)?;
-        self.each_pixel(kernel!("flow_enlarge"), &[flow, &enlarged], flow.size, &ratio);
-        Ok(enlarged)
+        self.commands.cover(&kernels::FLOW_ENLARGE, each_pixel(size), arguments);
+        Ok(flow)
     }
 
-    fn shift(&mut self, [first, second]: Frames<Plane>, reach: Size) -> Result<Plane> {
+    fn shift(&mut self, frames: Frames<DeviceImage>, reach: Size) -> Result<DeviceFlow> {
+        let flow = self.flows.take(&mut self.session, frames[0].size)?;
         self.commands.stage("shift");
-        let (flow, scalars) = (self.plane(first.size, 2)?, grid(first.size, reach, &[]));
         if reach == [0, 0] {
-            self.commands.clear(&flow.buffer);
+            self.commands.clear(&flow.pixels());
             return Ok(flow);
         }
-        let costs = self.image(reach.map(|reach| 2 * reach + 1))?;
-        let groups = [costs.size[0], costs.size[1], 1];
-        self.commands.dispatch(kernel!("flow_shift_costs"), groups, &buffers(&[first, second, &costs]), &scalars);
-        self.commands.dispatch(kernel!("flow_shift"), [1; 3], &buffers(&[&costs, &flow]), &scalars);
+        let [first, second] = frames.map(|frame| &*frame.buffer);
+        let [across, down] = reach.map(|reach| 2 * reach + 1);
+        let costs = &self.session.allocate(across * down)?;
+        let parameters = Shifting { size: signed(flow.size), reach: signed(reach) };
+        let costing = FlowShiftCosts { first, second, costs, parameters };
+        self.commands.dispatch(&kernels::FLOW_SHIFT_COSTS, [across, down, 1], costing);
+        self.commands.dispatch(&kernels::FLOW_SHIFT, [1; 3], FlowShift { costs, flow: &flow.buffer, parameters });
         Ok(flow)
     }
 
-    fn scan(&mut self, [first, second]: Frames<Plane>, flow: &Plane, radius: usize) -> Result<Plane> {
+    fn scan(&mut self, frames: Frames<DeviceImage>, flow: &DeviceFlow, radius: usize) -> Result<DeviceFlow> {
+        let [first, second] = frames.map(|frame| &*frame.buffer);
+        let chosen = self.flows.take(&mut self.session, flow.size)?;
+        let parameters = Scanning { size: signed(flow.size), radius: radius as i32 };
+        let arguments = FlowScan { first, second, flow: &flow.buffer, chosen: &chosen.buffer, parameters };
         self.commands.stage("scan");
-        let (chosen, [across, down]) = (self.plane(flow.size, 2)?, flow.size.map(|side| side.div_ceil(CELL)));
-        let (planes, scalars) = ([first, second, flow, &chosen], grid(flow.size, [radius, 0], &[]));
-        self.commands.dispatch(kernel!("flow_scan"), [across, down, 1], &buffers(&planes), &scalars);
+        self.commands.dispatch(&kernels::FLOW_SCAN, each_part(flow.size, [kernels::CELL; 2]), arguments);
         Ok(chosen)
     }
 
-    fn propagate(&mut self, [first, second]: Frames<Plane>, flow: &Plane, patch: usize) -> Result<Plane> {
+    fn propagate(&mut self, frames: Frames<DeviceImage>, flow: &DeviceFlow, patch: usize) -> Result<DeviceFlow> {
+        let [first, second] = frames.map(|frame| &*frame.buffer);
+        let chosen = self.flows.take(&mut self.session, flow.size)?;
+        let kernel = if patch == 4 { &kernels::FLOW_PROPAGATE_4 } else { &kernels::FLOW_PROPAGATE_8 };
+        let parameters = Extent { size: signed(flow.size) };
+        let arguments = FlowPropagate { first, second, flow: &flow.buffer, chosen: &chosen.buffer, parameters };
         self.commands.stage("propagate");
-        let chosen = self.plane(flow.size, 2)?;
-        let kernel = if patch == 4 { kernel!("flow_propagate_4") } else { kernel!("flow_propagate_8") };
-        self.each_pixel(kernel, &[first, second, flow, &chosen], [0; 2], &[]);
+        self.commands.cover(kernel, each_pixel(flow.size), arguments);
         Ok(chosen)
     }
 
-    fn refine(&mut self, frames: Frames<Plane>, flow: &Plane, energy: Energy, steps: &[Step]) -> Result<Plane> {
-        /// Work is sent off in pieces of about this many pixel steps, so that a long call can be interrupted.
-        const LONG_WORK: usize = 1 << 33;
-        let (system, size) = (self.equations(frames, flow, energy)?, flow.size);
-        self.commands.stage("solve");
-        let kernel = match energy {
-            Energy::Quadratic { .. } => kernel!("flow_quadratic_solve"),
-            Energy::Robust(_) => kernel!("flow_robust_solve"),
-        };
-        let (result, mut state) = (self.plane(size, 2)?, self.plane(size, 4)?);
-        let launches = steps.len().div_ceil(STEPS_A_LAUNCH);
-        for (index, steps) in steps.chunks(STEPS_A_LAUNCH).enumerate() {
-            let (count, next) = (steps.len(), self.plane(size, 4)?);
-            let mut launch = Launch {
-                size: size.map(|side| side as u32),
-                count: count as u32,
-                is_first: (index == 0).into(),
-                is_last: (index + 1 == launches).into(),
-                ..Launch::zeroed()
-            };
-            launch.steps[..count].copy_from_slice(steps);
-            let [across, down] = [0, 1].map(|axis| size[axis].div_ceil(TILE[axis] - 2 * count));
-            let planes: Vec<_> = system.iter().chain([flow, &state, &next, &result]).collect();
-            self.commands.dispatch(kernel, [across, down, 1], &buffers(&planes), &launch);
-            state = next;
-        }
-        self.listed += steps.len() * (size[0] * size[1]).max(1 << 19);
+    fn refine(
+        &mut self,
+        frames: Frames<DeviceImage>,
+        flow: &DeviceFlow,
+        energy: Energy,
+        steps: &[Step],
+    ) -> Result<DeviceFlow> {
+        let equations = self.equations(frames, flow, energy)?;
+        let solved = self.solve(&equations, flow, steps)?;
+        self.listed += steps.len() * (flow.size[0] * flow.size[1]).max(SMALLEST_WORK);
         if self.listed > LONG_WORK {
-            self.listed = 0;
             self.run()?;
             self.engine.checkpoint()?;
         }
-        Ok(result)
+        Ok(solved)
     }
 
-    fn median(&mut self, flow: &Plane) -> Result<Plane> {
+    fn median(&mut self, flow: &DeviceFlow) -> Result<DeviceFlow> {
+        let filtered = self.flows.take(&mut self.session, flow.size)?;
+        let parameters = Extent { size: signed(flow.size) };
+        let arguments = FlowMedian { flow: &flow.buffer, filtered: &filtered.buffer, parameters };
         self.commands.stage("median");
-        let filtered = self.plane(flow.size, 2)?;
-        self.each_pixel(kernel!("flow_median"), &[flow, &filtered], [0; 2], &[]);
+        self.commands.cover(&kernels::FLOW_MEDIAN, each_pixel(flow.size), arguments);
         Ok(filtered)
     }
 
-    fn weighted_median(&mut self, [first, second]: Frames<Plane>, flow: &Plane) -> Result<Plane> {
+    fn weighted_median(&mut self, frames: Frames<DeviceImage>, flow: &DeviceFlow) -> Result<DeviceFlow> {
+        let [first, second] = frames.map(|frame| &*frame.buffer);
+        let samples = self.quads.take(&mut self.session, flow.size)?;
+        let filtered = self.flows.take(&mut self.session, flow.size)?;
+        let parameters = Extent { size: signed(flow.size) };
         self.commands.stage("median");
-        let (samples, filtered) = (self.plane(flow.size, 4)?, self.plane(flow.size, 2)?);
-        self.each_pixel(kernel!("flow_visibility"), &[first, second, flow, &samples], [0; 2], &[]);
-        self.each_pixel(kernel!("flow_weighted_median"), &[&samples, &filtered], [0; 2], &[]);
+        let packing = FlowVisibility { first, second, flow: &flow.buffer, samples: &samples.buffer, parameters };
+        self.commands.cover(&kernels::FLOW_VISIBILITY, each_pixel(flow.size), packing);
+        let filtering = FlowWeightedMedian { samples: &samples.buffer, filtered: &filtered.buffer, parameters };
+        self.commands.cover(&kernels::FLOW_WEIGHTED_MEDIAN, each_pixel(flow.size), filtering);
         Ok(filtered)
     }
 }

@@ -1,13 +1,16 @@
 //! What each preset does on each level of the pyramid.
 
+use super::options::{FlowOptions, Preset};
 use super::schedule::{self, Step};
-use super::{FlowOptions, Preset};
 
 /// Width and height.
 pub(super) type Size = [usize; 2];
 
 /// The pyramid ends at this many pixels, where every shift of the whole frame can be tried.
 pub(super) const TINY_AREA: usize = 768;
+
+/// The search chooses one vector for each square of this many pixels a side.
+pub(super) const CELL: usize = super::kernels::CELL as usize;
 
 /// The energy that a warp minimises.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,20 +45,21 @@ pub(super) struct Level {
     pub steps: Vec<Step>,
 }
 
-pub(super) struct Plan {
+pub(super) struct FlowPlan {
     pub preset: Preset,
     pub energy: Energy,
     /// The finest is first.
     pub levels: Vec<Level>,
 }
 
-impl Plan {
+impl FlowPlan {
     pub fn new(size: Size, options: &FlowOptions) -> Self {
         let preset = options.preset;
         let halve = |&[width, height]: &Size| match preset {
             Preset::Classic => (width > 1 && height > 1).then_some([width / 2, height / 2]),
             _ => (width * height > TINY_AREA).then_some([width.div_ceil(2), height.div_ceil(2)]),
         };
+        // The numbers of `classic` are the defaults of NVIDIA's sample. The others were tuned on Middlebury's pairs.
         let depth = options.levels.unwrap_or(if preset == Preset::Classic { 5 } else { usize::MAX });
         let sizes = std::iter::successors(Some(size), halve).take(depth);
         let alpha = options.alpha.unwrap_or(if preset == Preset::Classic { 0.2 } else { 0.5 });
@@ -90,26 +94,40 @@ impl Plan {
     }
 }
 
+/// What a preset spends on a level.
+struct Effort {
+    warps: usize,
+    iterations: usize,
+    propagations: usize,
+}
+
 impl Level {
     fn new(index: usize, size: Size, options: &FlowOptions) -> Self {
-        let (warps, iterations, propagations, scan_radius, scan_area) = match (options.preset, index) {
-            (Preset::Classic, _) => (3, 500, 0, 0, 0),
+        let area = size[0] * size[1];
+        let effort = match (options.preset, index) {
+            (Preset::Classic, _) => Effort { warps: 3, iterations: 500, propagations: 0 },
             // The smallest levels carry the flow far, into what leaves the view, and take more steps for that.
-            (Preset::Fast, _) if size[0] * size[1] <= 4 * TINY_AREA => (2, 16, 2, 10, 1 << 13),
-            (Preset::Fast, 0 | 1) => (1, 8, 1, 10, 1 << 13),
-            (Preset::Fast, _) => (2, 8, 2, 10, 1 << 13),
-            (Preset::Accurate, 0) => (4, 32, 2, 12, 1 << 15),
-            (Preset::Accurate, _) => (6, 32, 3, 12, 1 << 15),
+            (Preset::Fast, _) if area <= 4 * TINY_AREA => Effort { warps: 2, iterations: 16, propagations: 2 },
+            (Preset::Fast, 0 | 1) => Effort { warps: 1, iterations: 8, propagations: 1 },
+            (Preset::Fast, _) => Effort { warps: 2, iterations: 8, propagations: 2 },
+            (Preset::Accurate, 0) => Effort { warps: 4, iterations: 32, propagations: 2 },
+            (Preset::Accurate, _) => Effort { warps: 6, iterations: 32, propagations: 3 },
         };
-        let iterations = options.iterations.unwrap_or(iterations);
+        // A scan tries hundreds of vectors in each cell, which only small levels can afford.
+        let scan_radius = match options.preset {
+            Preset::Fast if area <= 1 << 13 => 10,
+            Preset::Accurate if area <= 1 << 15 => 12,
+            _ => 0,
+        };
+        let iterations = options.iterations.unwrap_or(effort.iterations);
         let is_classic = options.preset == Preset::Classic;
         Self {
             size,
-            scan_radius: if size[0] * size[1] <= scan_area { scan_radius } else { 0 },
-            propagations,
+            scan_radius,
+            propagations: effort.propagations,
             // Small patches place the edges of motion; large ones are harder to fool.
             patch: if index < 2 { 4 } else { 8 },
-            warps: options.warps.unwrap_or(warps),
+            warps: options.warps.unwrap_or(effort.warps),
             steps: if is_classic { schedule::jacobi(iterations) } else { schedule::accelerated(iterations) },
         }
     }

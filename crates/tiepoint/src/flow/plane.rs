@@ -7,8 +7,8 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f32x16, prelude::*};
 use rayon::prelude::*;
 
-use super::plan::Size;
-use crate::{Error, Result};
+use super::plan::{CELL, Size};
+use crate::error::{Error, Result};
 
 pub(super) const LANES: usize = 16;
 /// Floats before the first pixel of a row. More than this many follow the last.
@@ -20,12 +20,16 @@ const SMALLEST_TASK: usize = 1 << 11;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Line([f32; LANES]);
+struct CacheLine([f32; LANES]);
 
 /// The memory of dropped planes, the oldest first. Fresh pages would cost more than most stages do.
-static SPARE: Mutex<Vec<Vec<Line>>> = Mutex::new(Vec::new());
+static SPARE: Mutex<Vec<Vec<CacheLine>>> = Mutex::new(Vec::new());
+/// Enough for the planes of a flow at 1080p, and few enough to search quickly.
 const SPARE_BYTES: usize = 256 << 20;
 const SPARE_PLANES: usize = 256;
+
+/// Writes a band of rows. It is not generic, so that rayon's plumbing is compiled once.
+type Fill<'a> = &'a (dyn Fn(&mut Band<'_>) -> Result<()> + Sync);
 
 /// Each row holds its channels one after another.
 pub(super) struct Plane {
@@ -33,7 +37,7 @@ pub(super) struct Plane {
     pub height: usize,
     channels: usize,
     stride: usize,
-    lines: Vec<Line>,
+    lines: Vec<CacheLine>,
 }
 
 /// The place within `0..length` of any `position`, when the edge is a mirror: −1 is 0, and −2 is 1.
@@ -66,31 +70,33 @@ impl Plane {
             let position = spare.iter().rposition(|lines| lines.len() == length)?;
             Some(spare.remove(position))
         });
-        let lines = reused.map_or_else(|| bytemuck::try_zeroed_vec(length), Ok);
-        let lines = lines.map_err(|()| Error::OutOfMemory(format!("a flow of {width} × {height} does not fit")))?;
+        let lines = match reused {
+            Some(lines) => lines,
+            None => bytemuck::try_zeroed_vec(length)
+                .map_err(|()| Error::OutOfMemory(format!("a flow of {width} × {height} does not fit")))?,
+        };
         Ok(Self { width, height, channels, stride, lines })
     }
 
-    /// Lets `fill` write bands of rows in parallel, each starting on a multiple of 4, then mirrors their margins.
-    pub fn build(size: Size, channels: usize, fill: impl Fn(&mut Band<'_>) -> Result<()> + Sync) -> Result<Self> {
+    /// Lets `fill` write bands of whole cells in parallel, then mirrors their margins.
+    pub fn build(size: Size, channels: usize, fill: Fill) -> Result<Self> {
+        // Four bands for each thread even out their work.
         Self::build_in(4, size, channels, fill)
     }
 
     /// As [`Self::build`], with a choice of how many bands each thread gets.
-    pub fn build_in(
-        bands_a_thread: usize,
-        size @ [width, height]: Size,
-        channels: usize,
-        fill: impl Fn(&mut Band<'_>) -> Result<()> + Sync,
-    ) -> Result<Self> {
+    pub fn build_in(bands_a_thread: usize, size: Size, channels: usize, fill: Fill) -> Result<Self> {
         let mut plane = Self::new(size, channels)?;
-        let (bands, stride) = (bands_a_thread * rayon::current_num_threads(), plane.stride);
-        let rows = height.div_ceil(bands).max(SMALLEST_TASK / width).next_multiple_of(4);
+        let Self { width, height, stride, .. } = plane;
+        let bands = bands_a_thread * rayon::current_num_threads();
+        let rows = height.div_ceil(bands).max(SMALLEST_TASK / width).next_multiple_of(CELL);
         let values: &mut [f32] = bytemuck::cast_slice_mut(&mut plane.lines);
         values.par_chunks_mut(rows * channels * stride).enumerate().try_for_each(|(index, values)| {
             let rows = index * rows..height.min((index + 1) * rows);
             fill(&mut Band { rows, channels, stride, values })?;
-            values.chunks_exact_mut(stride).for_each(|row| mirror_margins(row, width, MIRRORED));
+            for line in values.chunks_exact_mut(stride) {
+                mirror_margins(line, width, MIRRORED);
+            }
             Ok(())
         })?;
         Ok(plane)

@@ -7,12 +7,12 @@ use bytemuck::{Pod, Zeroable};
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Step {
+pub(crate) struct Step {
     pub neighbours: f32,
     pub constant: f32,
     pub previous: f32,
-    /// Makes it a `float4`.
-    padding: f32,
+    /// An array among a kernel's parameters has elements of 16 bytes.
+    pub padding: f32,
 }
 
 impl Step {
@@ -30,8 +30,10 @@ impl Step {
 pub(super) fn jacobi(iterations: usize) -> Vec<Step> {
     /// The sum of the coefficients left out, as a share of p(1).
     const TOLERANCE: f64 = 1e-6;
+    // Beyond six standard deviations of the walk, no coefficient counts.
     let reach = (6 * iterations.isqrt() + 8).min(iterations);
-    let (mut chances, mut series) = (vec![0.0; 2 * reach + 1], vec![0.0; reach]);
+    let mut chances = vec![0.0; 2 * reach + 1];
+    let mut series = vec![0.0; reach];
     chances[reach] = 1.0;
     for walked in 0..iterations {
         // A walk alternates between even and odd places, so it can be updated in place.

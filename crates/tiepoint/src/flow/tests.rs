@@ -1,7 +1,11 @@
 //! `python/tests/test_flow.py` holds the classic preset against NumPy, and the others against OpenCV.
 
+use super::{Flow, FlowOptions, FlowSequence, Preset};
+use crate::device::Device;
+use crate::engine::{Engine, EngineOptions};
+use crate::error::Error;
+use crate::image::Image;
 use crate::testing::{cpu, engines, gpu_engines, photo, render, simd_engines, texture};
-use crate::{Device, Engine, EngineOptions, Error, Flow, FlowOptions, FlowSequence, Image, Preset};
 
 fn presets() -> [FlowOptions; 3] {
     [Preset::Classic, Preset::Fast, Preset::Accurate].map(|preset| FlowOptions::default().preset(preset))
@@ -40,7 +44,9 @@ fn disc_scene(width: usize, height: usize) -> ([Image<'static>; 2], Flow) {
 fn identical_and_flat_frames_do_not_move() {
     for (engine, options) in engines().flat_map(|engine| presets().map(|options| (engine, options))) {
         let options = brief(engine, options);
-        let (textured, grey, darker) = (photo(1, 53, 40), render(53, 40, |_, _| 0.5), render(53, 40, |_, _| 0.4));
+        let textured = photo(1, 53, 40);
+        let grey = render(53, 40, |_, _| 0.5);
+        let darker = render(53, 40, |_, _| 0.4);
         for (first, second) in [(&textured, &textured), (&grey, &grey), (&grey, &darker)] {
             let (_, most) = gaps(&engine.flow(first, second, &options).unwrap(), |_| [0.0; 2]);
             assert!(most < 1e-3, "{engine:?}, {}: {most}", options.preset);
@@ -50,7 +56,7 @@ fn identical_and_flat_frames_do_not_move() {
 
 #[test]
 fn a_shift_is_found_up_to_the_borders() {
-    let (first, second) = (shifted(131, 77, [0.0; 2]), shifted(131, 77, [2.3, -1.4]));
+    let [first, second] = [[0.0; 2], [2.3, -1.4]].map(|shift| shifted(131, 77, shift));
     for (engine, options) in engines().flat_map(|engine| presets().map(|options| (engine, options))) {
         let (mean, most) = gaps(&engine.flow(&first, &second, &options).unwrap(), |_| [2.3, -1.4]);
         // The sample's method takes the mirror image beyond the border for data.
@@ -61,14 +67,15 @@ fn a_shift_is_found_up_to_the_borders() {
 
 #[test]
 fn a_shift_of_a_quarter_of_the_frame_is_found_under_other_lighting() {
-    let (first, second) =
-        (shifted(240, 160, [0.0; 2]), render(240, 160, |x, y| 0.1 + 0.8 * texture(1, x - 61.0, y + 22.5)));
+    let first = shifted(240, 160, [0.0; 2]);
+    let second = render(240, 160, |x, y| 0.1 + 0.8 * texture(1, x - 61.0, y + 22.5));
     for engine in engines() {
         for options in &presets()[1..] {
             let flow = engine.flow(&first, &second, options).unwrap();
             let in_view = |at: usize| if at % 240 < 175 && at / 240 > 25 { [61.0, -22.5] } else { [f32::NAN; 2] };
             let seen = flow.endpoint_error(&Flow::new(240, 160, (0..240 * 160).map(in_view).collect()).unwrap());
-            let (seen, (all, _)) = (seen.unwrap(), gaps(&flow, |_| [61.0, -22.5]));
+            let seen = seen.unwrap();
+            let (all, _) = gaps(&flow, |_| [61.0, -22.5]);
             assert!(seen < 0.15 && all < 1.0, "{engine:?}, {}: {seen}, {all}", options.preset);
         }
     }
@@ -126,7 +133,8 @@ fn wild_values_and_extreme_options_give_finite_flow() {
 
 #[test]
 fn the_bytes_do_not_depend_on_what_ran_before_or_on_the_threads() {
-    let (([first, second], _), other) = (disc_scene(101, 75), photo(3, 40, 90));
+    let ([first, second], _) = disc_scene(101, 75);
+    let other = photo(3, 40, 90);
     let with_threads =
         |threads| Engine::with_options(Device::Cpu, &EngineOptions::default().threads(Some(threads))).unwrap();
     for options in presets() {
@@ -144,7 +152,8 @@ fn the_bytes_do_not_depend_on_what_ran_before_or_on_the_threads() {
 
 #[test]
 fn every_back_end_and_instruction_set_agrees() {
-    let (([first, second], _), simd) = (disc_scene(171, 99), simd_engines());
+    let ([first, second], _) = disc_scene(171, 99);
+    let simd = simd_engines();
     for options in presets() {
         let expected = cpu().flow(&first, &second, &options).unwrap();
         for engine in simd.iter().chain(gpu_engines()) {
@@ -165,7 +174,8 @@ fn an_initial_homography_brings_a_large_turn_within_reach() {
     let (sin, cos) = 2f64.sin_cos();
     let turn = [[cos, -sin, 48.0 * (1.0 - cos + sin)], [sin, cos, 48.0 * (1.0 - cos - sin)], [0.0, 0.0, 1.0]];
     let first = render(96, 96, |x, y| texture(1, cos * x - sin * y + turn[0][2], sin * x + cos * y + turn[1][2]));
-    let (second, truth) = (shifted(96, 96, [1.0, 0.0]), Flow::from_homography(96, 96, &turn).unwrap());
+    let second = shifted(96, 96, [1.0, 0.0]);
+    let truth = Flow::from_homography(96, 96, &turn).unwrap();
     let error = |flow: Flow| {
         let middle = (0..96 * 96).filter(|at| (24..72).contains(&(at % 96)) && (24..72).contains(&(at / 96)));
         let [found, turned] = [&flow, &truth].map(|flow| flow.vectors().unwrap());
@@ -181,28 +191,17 @@ fn an_initial_homography_brings_a_large_turn_within_reach() {
 
 #[test]
 fn a_sequence_gives_the_flow_of_each_pair_and_survives_a_bad_frame() {
-    let (frames, options) = ([0.0, 1.0, 3.0].map(|u| shifted(70, 50, [u, 0.0])), FlowOptions::default());
+    let frames = [0.0, 1.0, 3.0].map(|u| shifted(70, 50, [u, 0.0]));
+    let options = FlowOptions::default();
     for engine in engines() {
         let mut sequence = FlowSequence::new(&frames[0], &options).unwrap();
         for pair in frames.windows(2) {
             let refusal = engine.flow_next(&mut sequence, &photo(1, 50, 70)).unwrap_err();
             assert_eq!(refusal.to_string(), "the frames differ in size: 70 × 50 and 50 × 70");
-            let (next, alone) = (engine.flow_next(&mut sequence, &pair[1]), engine.flow(&pair[0], &pair[1], &options));
+            let next = engine.flow_next(&mut sequence, &pair[1]);
+            let alone = engine.flow(&pair[0], &pair[1], &options);
             assert!(next.unwrap().vectors().unwrap() == alone.unwrap().vectors().unwrap(), "{engine:?}");
         }
-    }
-}
-
-#[test]
-fn frames_already_on_a_gpu_give_the_same_flow() {
-    let (frames, options) = ([0.0, 2.0].map(|u| shifted(70, 50, [u, 0.0])), FlowOptions::default());
-    for engine in gpu_engines() {
-        let gpu = engine.gpu().unwrap().unwrap();
-        let upload = |frame| crate::image::Grey::new(frame).upload(&mut engine.session(&gpu).unwrap()).unwrap();
-        let resident = engine.flow_resident(&gpu, frames.each_ref().map(upload), (0.0, 255.0), &options).unwrap();
-        assert!(
-            resident.vectors().unwrap() == engine.flow(&frames[0], &frames[1], &options).unwrap().vectors().unwrap()
-        );
     }
 }
 
@@ -211,7 +210,8 @@ fn a_flow_over_the_budget_is_refused_with_what_it_needs() {
     for shared in engines() {
         let engine =
             Engine::with_options(shared.device().device, &EngineOptions::default().memory_budget(Some(8))).unwrap();
-        let (large, small) = (render(1000, 500, |_, _| 0.0), photo(1, 30, 20));
+        let large = render(1000, 500, |_, _| 0.0);
+        let small = photo(1, 30, 20);
         let refusal = engine.flow(&large, &large, &FlowOptions::default()).unwrap_err();
         assert!(
             matches!(&refusal, Error::OutOfMemory(cause) if cause.starts_with("a flow of 1000 × 500 needs")),

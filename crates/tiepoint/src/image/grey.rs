@@ -1,10 +1,13 @@
 //! The grey form of an image, which is all that the algorithms see.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use super::{Image, Sample, Samples, each_sample_type, holes, range};
+use super::holes;
+use super::pixels::{Image, Sample, Samples, each_sample_type};
+use super::range::{self, Extremes};
 
 /// Rows without gaps.
 pub(crate) enum GreyPixels<'a> {
@@ -25,49 +28,78 @@ pub(crate) struct Grey<'a> {
     pub mask: Option<Cow<'a, [u8]>>,
 }
 
-/// Percentiles are taken from about this many pixels, evenly spread.
-const RANGE_SAMPLE: usize = 1 << 16;
+/// Black and white of bytes.
+pub(super) const BYTE_RANGE: (f64, f64) = (0.0, 255.0);
 /// Outliers are held within this many spans, so that squares of gradients stay finite.
-const FARTHEST_VALUE: f64 = 1e6;
+pub(super) const FARTHEST_VALUE: f64 = 1e6;
 
 impl<'a> Grey<'a> {
     pub fn new(image: &'a Image<'_>) -> Self {
-        match image.samples() {
-            Samples::U8(values)
-                if image.range().is_none_or(|range| range == (0.0, 255.0)) && is_opaque(image, values) =>
-            {
-                let (width, height, mask) = (image.width(), image.height(), image.mask().map(Cow::Borrowed));
-                Self { width, height, pixels: GreyPixels::U8(byte_luma(image, values)), range: (0.0, 255.0), mask }
-            }
-            samples => each_sample_type!(samples, values => Self::from_any(image, values)),
-        }
+        Self::with_range(image, Self::range_of(image))
     }
 
-    fn from_any<T: Sample>(image: &'a Image<'_>, values: &[T]) -> Self {
-        let (width, height) = (image.width(), image.height());
-        let (black, white) = range_of(image, values);
-        let mut pixels = vec![0.0; width * height];
+    /// With black and white at the given sample values. Opaque bytes in their own range stay bytes.
+    pub fn with_range(image: &'a Image<'_>, range: (f64, f64)) -> Self {
         let mut has_holes = false;
-        dispatch!(Level::new(), _ => for (out, row) in pixels.chunks_exact_mut(width).zip(rows(image, values)) {
-            has_holes |= match image.channels() {
-                1 => scale_row::<T, 1>(row, black, white, out),
-                2 => scale_row::<T, 2>(row, black, white, out),
-                3 => scale_row::<T, 3>(row, black, white, out),
-                _ => scale_row::<T, 4>(row, black, white, out),
-            };
-        });
-        let mut mask = image.mask().map(Cow::Borrowed);
+        let pixels = match image.samples() {
+            Samples::U8(values) if range == BYTE_RANGE && is_opaque(image, values) => {
+                GreyPixels::U8(byte_luma(image, values))
+            }
+            samples => {
+                let mut pixels = vec![0.0; image.width() * image.height()];
+                has_holes = each_sample_type!(samples, values => scale(image, values, range, &mut pixels));
+                GreyPixels::F32(pixels.into())
+            }
+        };
+        let mask = image.mask().map(Cow::Borrowed);
+        let mut grey = Self { width: image.width(), height: image.height(), pixels, range, mask };
         if has_holes {
-            let mask = mask.get_or_insert_with(|| vec![1; width * height].into()).to_mut();
-            mask.iter_mut().zip(&pixels).for_each(|(allowed, pixel)| *allowed *= u8::from(!pixel.is_nan()));
-            holes::fill(&mut pixels, width, height);
+            grey.fill_holes();
         }
-        Self { width, height, pixels: GreyPixels::F32(pixels.into()), range: (black, white), mask }
+        grey
     }
 
-    /// The [`Self::range`] that `image` gets, without converting it.
+    /// Pixels that are in their final form already.
+    pub fn unmasked(width: usize, height: usize, pixels: GreyPixels<'a>) -> Self {
+        let range = if matches!(pixels, GreyPixels::U8(_)) { BYTE_RANGE } else { (0.0, 1.0) };
+        Self { width, height, pixels, range, mask: None }
+    }
+
+    /// Moves each NaN to the mask, and gives the pixel a value from those around it.
+    pub(super) fn fill_holes(&mut self) {
+        let GreyPixels::F32(pixels) = &mut self.pixels else { return };
+        let mask = self.mask.get_or_insert_with(|| vec![1; pixels.len()].into());
+        for (allowed, pixel) in mask.to_mut().iter_mut().zip(pixels.iter()) {
+            *allowed *= u8::from(!pixel.is_nan());
+        }
+        holes::fill(pixels.to_mut(), self.width, self.height);
+    }
+
+    /// The sample values of black and white: as stated, or as the type and the content suggest.
     pub fn range_of(image: &Image<'_>) -> (f64, f64) {
-        each_sample_type!(image.samples(), values => range_of(image, values))
+        match (image.range(), image.samples()) {
+            (Some(stated), _) => stated,
+            (None, Samples::U8(_)) => BYTE_RANGE,
+            (None, samples) => each_sample_type!(samples, values => estimate_range(image, values)),
+        }
+    }
+
+    /// The same pixels, borrowed.
+    pub fn view(&self) -> Grey<'_> {
+        let pixels = match &self.pixels {
+            GreyPixels::U8(pixels) => GreyPixels::U8(Cow::Borrowed(pixels)),
+            GreyPixels::F32(pixels) => GreyPixels::F32(Cow::Borrowed(pixels)),
+        };
+        Grey { pixels, mask: self.mask.as_deref().map(Cow::Borrowed), ..*self }
+    }
+
+    /// A copy of some pixels, without the mask.
+    pub fn crop(&self, columns: Range<usize>, rows: Range<usize>) -> Grey<'static> {
+        let pixels = match &self.pixels {
+            GreyPixels::U8(pixels) => GreyPixels::U8(cut(pixels, self.width, &columns, &rows).into()),
+            GreyPixels::F32(pixels) => GreyPixels::F32(cut(pixels, self.width, &columns, &rows).into()),
+        };
+        Grey { width: columns.len(), height: rows.len(), pixels, range: self.range, mask: None }
     }
 
     /// Fills `out` with the pixels of row `y` from column `x` on, with black at 0 and white at 1.
@@ -90,28 +122,53 @@ fn rows<'v, T>(image: &Image<'_>, values: &'v [T]) -> impl Iterator<Item = &'v [
     values.chunks(image.stride()).take(image.height()).map(move |row| &row[..length])
 }
 
-fn range_of<T: Sample>(image: &Image<'_>, values: &[T]) -> (f64, f64) {
-    let default = matches!(image.samples(), Samples::U8(_)).then_some((0.0, 255.0));
-    image.range().or(default).unwrap_or_else(|| {
-        let (width, channels) = (image.width(), image.channels());
-        let step = (width * image.height() / RANGE_SAMPLE).max(1);
-        // Each row starts at another column, so that the sample cannot fall in step with a pattern.
-        let sampled = rows(image, values).enumerate().flat_map(|(y, row)| {
-            row.chunks_exact(channels).skip((y.wrapping_mul(0x9e37_79b9) >> 8) % step).step_by(step)
-        });
-        let mut sample: Vec<f64> = sampled.map(luma).filter(|value| value.is_finite()).collect();
-        range::estimate(&mut sample, || {
-            let lumas = rows(image, values).flat_map(|row| row.chunks_exact(channels)).map(luma);
-            let widen = |(low, high): (f64, f64), value: f64| (low.min(value), high.max(value));
-            lumas.filter(|value| value.is_finite()).fold((f64::MAX, f64::MIN), widen)
-        })
-    })
+fn cut<T: Copy>(pixels: &[T], width: usize, columns: &Range<usize>, rows: &Range<usize>) -> Vec<T> {
+    let mut part = Vec::with_capacity(columns.len() * rows.len());
+    for y in rows.clone() {
+        part.extend_from_slice(&pixels[y * width..][columns.clone()]);
+    }
+    part
+}
+
+fn estimate_range<T: Sample>(image: &Image<'_>, values: &[T]) -> (f64, f64) {
+    let channels = image.channels();
+    let step = range::sample_step(image.width(), image.height());
+    let mut sample = Vec::new();
+    for (y, row) in rows(image, values).enumerate() {
+        let sampled = row.chunks_exact(channels).skip(range::first_column(y, step)).step_by(step);
+        sample.extend(sampled.map(luma).filter(|value| value.is_finite()));
+    }
+    if let Some(percentiles) = Extremes::of_sample(&mut sample) {
+        return percentiles.range();
+    }
+    let mut extremes = Extremes::NONE;
+    for row in rows(image, values) {
+        for value in row.chunks_exact(channels).map(luma).filter(|value| value.is_finite()) {
+            extremes.include(value);
+        }
+    }
+    extremes.range()
+}
+
+/// [`scale_row`] for each row.
+fn scale<T: Sample>(image: &Image<'_>, values: &[T], (black, white): (f64, f64), pixels: &mut [f32]) -> bool {
+    let mut has_holes = false;
+    dispatch!(Level::new(), _ => for (out, row) in pixels.chunks_exact_mut(image.width()).zip(rows(image, values)) {
+        has_holes |= match image.channels() {
+            1 => scale_row::<T, 1>(row, black, white, out),
+            2 => scale_row::<T, 2>(row, black, white, out),
+            3 => scale_row::<T, 3>(row, black, white, out),
+            _ => scale_row::<T, 4>(row, black, white, out),
+        };
+    });
+    has_holes
 }
 
 /// Brings a row to black 0 and white 1, with NaN for no data, and tells whether there was any.
 #[inline(always)]
 fn scale_row<T: Sample, const CHANNELS: usize>(row: &[T], black: f64, white: f64, out: &mut [f32]) -> bool {
-    let (gain, mut has_holes) = (1.0 / (white - black), false);
+    let gain = 1.0 / (white - black);
+    let mut has_holes = false;
     for (out, pixel) in out.iter_mut().zip(row.as_chunks::<CHANNELS>().0) {
         let value = luma(pixel);
         let scaled = ((value - black) * gain).clamp(-FARTHEST_VALUE, FARTHEST_VALUE) as f32;
@@ -121,7 +178,7 @@ fn scale_row<T: Sample, const CHANNELS: usize>(row: &[T], black: f64, white: f64
     has_holes
 }
 
-/// NaN for a fully transparent pixel.
+/// Rec. 601, or NaN for a fully transparent pixel.
 #[inline(always)]
 fn luma<T: Sample>(pixel: &[T]) -> f64 {
     match *pixel {
@@ -133,12 +190,13 @@ fn luma<T: Sample>(pixel: &[T]) -> f64 {
 
 fn is_opaque(image: &Image<'_>, values: &[u8]) -> bool {
     let channels = image.channels();
-    channels % 2 == 1 || {
-        dispatch!(Level::new(), _ => rows(image, values).all(|row| match channels {
-            2 => least_alpha::<2>(row) > 0,
-            _ => least_alpha::<4>(row) > 0,
-        }))
+    if channels % 2 == 1 {
+        return true;
     }
+    dispatch!(Level::new(), _ => rows(image, values).all(|row| match channels {
+        2 => least_alpha::<2>(row) > 0,
+        _ => least_alpha::<4>(row) > 0,
+    }))
 }
 
 #[inline(always)]
@@ -167,6 +225,7 @@ fn byte_luma<'a>(image: &Image<'_>, values: &'a [u8]) -> Cow<'a, [u8]> {
 fn mix_row<const CHANNELS: usize>(row: &[u8], out: &mut [u8]) {
     for (out, pixel) in out.iter_mut().zip(row.as_chunks::<CHANNELS>().0) {
         *out = match pixel[..] {
+            // Rec. 601 in units of 2⁻¹⁶, rounded.
             [red, green, blue, ..] => {
                 ((19595 * u32::from(red) + 38470 * u32::from(green) + 7471 * u32::from(blue) + 32768) >> 16) as u8
             }

@@ -2,20 +2,27 @@
 
 #[cfg(feature = "codecs")]
 mod files;
+#[cfg(feature = "cuda")]
+mod foreign;
 mod grey;
 mod holes;
 mod mask;
 mod pixels;
 mod range;
 pub(crate) mod resample;
-mod upload;
+mod source;
 mod warp;
+
+#[cfg(feature = "cuda")]
+crate::device::kernels!("image");
 
 #[cfg(feature = "codecs")]
 pub use files::*;
+#[cfg(feature = "cuda")]
+pub use foreign::{CudaImage, CudaSample};
 pub(crate) use grey::{Grey, GreyPixels};
 pub use mask::Mask;
-pub(crate) use pixels::each_sample_type;
 pub use pixels::{Image, Sample, Samples};
-pub(crate) use upload::DevicePixels;
+pub(crate) use pixels::{check_range, each_sample_type};
+pub(crate) use source::{DevicePixels, Pixels, Source};
 pub use warp::{Interpolation, WarpOptions};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The samples of an image, row by row, with the channels of a pixel side by side.
 #[derive(Clone, PartialEq)]
@@ -24,11 +24,11 @@ pub enum Samples<'a> {
 macro_rules! each_sample_type {
     ($samples:expr, $values:ident => $body:expr) => {
         match $samples {
-            $crate::Samples::U8($values) => $body,
-            $crate::Samples::U16($values) => $body,
-            $crate::Samples::I16($values) => $body,
-            $crate::Samples::F32($values) => $body,
-            $crate::Samples::F64($values) => $body,
+            $crate::image::Samples::U8($values) => $body,
+            $crate::image::Samples::U16($values) => $body,
+            $crate::image::Samples::I16($values) => $body,
+            $crate::image::Samples::F32($values) => $body,
+            $crate::image::Samples::F64($values) => $body,
         }
     };
 }
@@ -86,7 +86,8 @@ impl<'a> Image<'a> {
         channels: usize,
         samples: impl Into<Cow<'a, [T]>>,
     ) -> Result<Self> {
-        let (samples, stride) = (samples.into(), width.saturating_mul(channels));
+        let samples = samples.into();
+        let stride = width.saturating_mul(channels);
         if stride.checked_mul(height) != Some(samples.len()) {
             let count = samples.len();
             return Err(Error::InvalidInput(format!("{count} samples do not make {width} × {height} × {channels}")));
@@ -102,7 +103,8 @@ impl<'a> Image<'a> {
         stride: usize,
         samples: impl Into<Cow<'a, [T]>>,
     ) -> Result<Self> {
-        let (samples, row) = (samples.into(), width.saturating_mul(channels));
+        let samples = samples.into();
+        let row = width.saturating_mul(channels);
         let cause = if width == 0 || height == 0 {
             format!("the image is empty: {width} × {height}")
         } else if !(1..=4).contains(&channels) {
@@ -117,16 +119,15 @@ impl<'a> Image<'a> {
 
     /// States the sample values of black and white, in place of those that the image's type and content suggest.
     pub fn with_range(mut self, black: f64, white: f64) -> Result<Self> {
-        if !(white - black).is_finite() || white <= black {
-            return Err(Error::option("range", format!("({black}, {white})"), "finite, with black below white"));
-        }
+        check_range(black, white)?;
         self.range = Some((black, white));
         Ok(self)
     }
 
     /// Allows features only where `mask`, one byte for each pixel, is not zero.
     pub fn with_mask(mut self, mask: impl Into<Cow<'a, [u8]>>) -> Result<Self> {
-        let (mask, width, height) = (mask.into(), self.width, self.height);
+        let mask = mask.into();
+        let Self { width, height, .. } = self;
         if mask.len() != width * height {
             let cause = format!("the mask has {} pixels, and the image {width} × {height}", mask.len());
             return Err(Error::InvalidInput(cause));
@@ -167,7 +168,10 @@ impl<'a> Image<'a> {
 
     /// The samples of row `y`, if there is one and they are of type `T`.
     pub fn row<T: Sample>(&self, y: usize) -> Option<&[T]> {
-        let samples = T::unwrap(&self.samples).filter(|_| y < self.height)?;
+        if y >= self.height {
+            return None;
+        }
+        let samples = T::unwrap(&self.samples)?;
         Some(&samples[y * self.stride..][..self.width * self.channels])
     }
 
@@ -196,19 +200,36 @@ impl<'a> Image<'a> {
     }
 }
 
-impl std::fmt::Debug for Samples<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        each_sample_type!(self, values => write!(f, "{} × {}", values.len(), element_name(values)))
+/// Refuses sample values that cannot stand for black and white.
+pub(crate) fn check_range(black: f64, white: f64) -> Result<()> {
+    if (white - black).is_finite() && black < white {
+        return Ok(());
+    }
+    Err(Error::option("range", format!("({black}, {white})"), "finite, with black below white"))
+}
+
+impl Samples<'_> {
+    /// The type of the samples, as Rust spells it.
+    pub(crate) fn type_name(&self) -> &'static str {
+        match self {
+            Self::U8(_) => "u8",
+            Self::U16(_) => "u16",
+            Self::I16(_) => "i16",
+            Self::F32(_) => "f32",
+            Self::F64(_) => "f64",
+        }
     }
 }
 
-fn element_name<T>(_: &[T]) -> &'static str {
-    std::any::type_name::<T>()
+impl std::fmt::Debug for Samples<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let count = each_sample_type!(self, values => values.len());
+        write!(f, "{count} × {}", self.type_name())
+    }
 }
 
 impl std::fmt::Debug for Image<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let element = each_sample_type!(&self.samples, values => element_name(values));
-        write!(f, "Image({} × {} × {} of {element})", self.width, self.height, self.channels)
+        write!(f, "Image({} × {} × {} of {})", self.width, self.height, self.channels, self.samples.type_name())
     }
 }

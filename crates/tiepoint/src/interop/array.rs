@@ -2,28 +2,30 @@
 
 use std::sync::Arc;
 
-use crate::device::{Buffer, Gpu};
+use bytemuck::Pod;
+
+use crate::device::{Buffer, Bytes, Device, Gpu};
 
 /// Device memory that holds a finished result. It must not be written to.
 ///
 /// Dropping it waits for the whole device, since work on any stream may still be reading it.
 pub struct CudaArray {
-    buffer: Buffer,
+    memory: Bytes,
     gpu: Arc<Gpu>,
 }
 
 impl CudaArray {
-    pub(super) fn new(gpu: &Arc<Gpu>, buffer: Buffer) -> Self {
-        Self { buffer, gpu: gpu.clone() }
+    pub(super) fn new<T: Pod>(gpu: &Arc<Gpu>, buffer: &Buffer<T>) -> Self {
+        Self { memory: buffer.bytes(), gpu: gpu.clone() }
     }
 
     /// Its address in the primary context.
     pub fn address(&self) -> u64 {
-        self.buffer.cuda_address()
+        self.memory.cuda_address()
     }
 
     /// The device that it is on.
-    pub fn device(&self) -> crate::Device {
+    pub fn device(&self) -> Device {
         self.gpu.info().device
     }
 }
@@ -32,7 +34,7 @@ impl Drop for CudaArray {
     fn drop(&mut self) {
         if self.gpu.wait_for_others().is_err() {
             // It may be in use, so it must never be handed out again.
-            std::mem::forget(self.buffer.clone());
+            std::mem::forget(self.memory.clone());
         }
     }
 }

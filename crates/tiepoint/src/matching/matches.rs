@@ -1,7 +1,10 @@
 //! Matches, and the tests that a nearest neighbour must pass to be one.
 
-use super::{MatchOptions, Nearest};
-use crate::{Element, Error, Features, PointPairs, Result};
+use super::neighbours::Nearest;
+use super::options::MatchOptions;
+use crate::error::{Error, Result};
+use crate::features::{Element, Features};
+use crate::geometry::PointPairs;
 
 /// Pairs of rows that correspond, ordered by the first.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,16 +18,19 @@ impl Matches {
     /// Matches from elsewhere, with one distance and one ratio for each pair.
     pub fn new(pairs: Vec<[u32; 2]>, distances: Vec<f32>, ratios: Vec<f32>) -> Result<Self> {
         if distances.len() != pairs.len() || ratios.len() != pairs.len() {
-            let (pairs, distances, ratios) = (pairs.len(), distances.len(), ratios.len());
-            return Err(Error::InvalidInput(format!("{pairs} pairs have {distances} distances and {ratios} ratios")));
+            let cause = format!("{} pairs have {} distances and {} ratios", pairs.len(), distances.len(), ratios.len());
+            return Err(Error::InvalidInput(cause));
         }
         Ok(Self { pairs, distances, ratios })
     }
 
-    /// The nearest neighbours that pass the tests.
+    /// The nearest neighbours that pass the tests. Twin: `select.slang`.
     pub(super) fn select(rows: &[Nearest], element: Element, options: &MatchOptions) -> Self {
         let mut matches = Self::default();
-        for (row, nearest) in (0..).zip(rows).filter(|(_, nearest)| nearest.is_mutual() || !options.mutual) {
+        for (row, nearest) in (0..).zip(rows) {
+            if options.mutual && !nearest.is_mutual() {
+                continue;
+            }
             let [Some(best), second] = nearest.neighbours(element) else { continue };
             // 0/0 is NaN, which `min` turns into 1.
             let ratio = second.map_or(0.0, |second| (best.distance / second.distance).min(1.0));
@@ -65,14 +71,21 @@ impl Matches {
 
     /// The matched positions, with `1 − ratio` as their quality.
     pub fn points(&self, first: &Features, second: &Features) -> Result<PointPairs> {
-        let side = |features: &Features, side: usize| -> Result<Vec<[f64; 2]>> {
-            let keypoints = features.keypoints()?;
-            let absent = |row| Error::InvalidInput(format!("a match names row {row} of {} features", keypoints.len()));
-            let position =
-                |row: u32| keypoints.get(row as usize).map(|at| [at.x.into(), at.y.into()]).ok_or_else(|| absent(row));
-            self.pairs.iter().map(|pair| position(pair[side])).collect()
-        };
-        PointPairs::new(side(first, 0)?, side(second, 1)?)?
-            .with_quality(self.ratios.iter().map(|ratio| 1.0 - ratio).collect())
+        let points = PointPairs::new(self.positions(first, 0)?, self.positions(second, 1)?)?;
+        points.with_quality(self.ratios.iter().map(|ratio| 1.0 - ratio).collect())
+    }
+
+    /// The position in `features` of one side of each pair.
+    fn positions(&self, features: &Features, side: usize) -> Result<Vec<[f64; 2]>> {
+        let keypoints = features.keypoints()?;
+        let mut positions = Vec::with_capacity(self.len());
+        for pair in &self.pairs {
+            let row = pair[side];
+            let Some(keypoint) = keypoints.get(row as usize) else {
+                return Err(Error::InvalidInput(format!("a match names row {row} of {} features", keypoints.len())));
+            };
+            positions.push([keypoint.x.into(), keypoint.y.into()]);
+        }
+        Ok(positions)
     }
 }

@@ -3,6 +3,8 @@
 //! One pass over all distances keeps the two nearest of each row and the nearest of each column, which is all that
 //! the ratio and mutual tests need. Memory is linear in the input.
 
+mod batch;
+mod cpu;
 mod dense;
 mod gpu;
 mod guide;
@@ -10,51 +12,30 @@ mod guided;
 mod matches;
 mod neighbours;
 mod options;
+mod panels;
+#[cfg(feature = "cuda")]
+mod select;
+mod set;
 #[cfg(test)]
 mod tests;
+
+crate::device::kernels!("matching");
 
 pub use guide::Guide;
 pub use matches::Matches;
 pub use neighbours::Neighbour;
 pub use options::{MatchOptions, Stereo};
 
-use rayon::prelude::*;
-
-use crate::{DescriptorKind, Descriptors, Engine, Error, Features, Options, Result};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::features::{Descriptors, Element, Features};
+use crate::options::Options;
 use guide::Gate;
 use neighbours::Nearest;
+use set::Set;
 
-/// One side of a match.
-#[derive(Clone, Copy)]
-struct Set<'a> {
-    descriptors: &'a Descriptors,
-    /// Set if the keypoints have signs.
-    signed: Option<&'a Features>,
-}
-
-impl<'a> Set<'a> {
-    fn of(features: &'a Features) -> Result<Self> {
-        let missing = || Error::InvalidInput("features without descriptors cannot be matched".into());
-        Ok(Self {
-            descriptors: features.descriptors().ok_or_else(missing)?,
-            signed: features.signed.then_some(features),
-        })
-    }
-
-    fn unsigned(descriptors: &'a Descriptors) -> Self {
-        Self { descriptors, signed: None }
-    }
-
-    fn len(&self) -> usize {
-        self.descriptors.len()
-    }
-
-    /// −1, 0 or 1 for each row.
-    fn signs(&self) -> Result<Vec<i32>> {
-        let Some(features) = self.signed else { return Ok(vec![0; self.len()]) };
-        Ok(features.keypoints()?.iter().map(|at| i32::from(at.sign > 0.0) - i32::from(at.sign < 0.0)).collect())
-    }
-}
+/// Makes a pair's result from the nearest neighbours of its rows, so that those of all pairs are never held at once.
+type Finish<'a, T> = &'a (dyn Fn(&[Nearest], Element) -> T + Sync);
 
 impl Engine {
     /// Matches each feature of `first` to its nearest in `second`, where that passes the tests of `options`.
@@ -88,14 +69,17 @@ impl Engine {
 
     /// [`Self::match_features`] for each pair. A GPU takes many pairs in one launch.
     pub fn match_many(&self, pairs: &[(&Features, &Features)], options: &MatchOptions) -> Result<Vec<Matches>> {
-        let sets = pairs.iter().map(|(first, second)| Ok([Set::of(first)?, Set::of(second)?]));
-        self.match_sets(&sets.collect::<Result<Vec<_>>>()?, None, options)
+        let mut sets = Vec::with_capacity(pairs.len());
+        for (first, second) in pairs {
+            sets.push([Set::of(first)?, Set::of(second)?]);
+        }
+        self.match_sets(&sets, None, options)
     }
 
     /// The two nearest in `second` of each descriptor of `first`, the nearer first, with no test applied.
     pub fn nearest_two(&self, first: &Descriptors, second: &Descriptors) -> Result<Vec<[Option<Neighbour>; 2]>> {
         let finish = |rows: &[Nearest], element| rows.iter().map(|row| row.neighbours(element)).collect();
-        Ok(self.search(&[[first, second].map(Set::unsigned)], None, finish)?.remove(0))
+        Ok(self.search(&[[first, second].map(Set::unsigned)], None, &finish)?.remove(0))
     }
 
     fn match_one(&self, sets: [Set; 2], gate: Option<&Gate>, options: &MatchOptions) -> Result<Matches> {
@@ -104,34 +88,17 @@ impl Engine {
 
     fn match_sets(&self, pairs: &[[Set; 2]], gate: Option<&Gate>, options: &MatchOptions) -> Result<Vec<Matches>> {
         options.check()?;
-        self.search(pairs, gate, |rows, element| Matches::select(rows, element, options))
+        self.search(pairs, gate, &|rows, element| Matches::select(rows, element, options))
     }
 
     /// What `finish` makes of the nearest neighbours of each pair. A gate goes with a single pair.
-    fn search<T: Send>(
-        &self,
-        pairs: &[[Set; 2]],
-        gate: Option<&Gate>,
-        finish: impl Fn(&[Nearest], crate::Element) -> T + Sync,
-    ) -> Result<Vec<T>> {
-        pairs.iter().try_for_each(|[first, second]| check_compatible(first.descriptors, second.descriptors))?;
-        if let Some(gpu) = self.gpu()? {
-            return gpu::search(self, &gpu, pairs, gate, finish);
+    fn search<T: Send>(&self, pairs: &[[Set; 2]], gate: Option<&Gate>, finish: Finish<T>) -> Result<Vec<T>> {
+        for [first, second] in pairs {
+            first.check_compatible(second)?;
         }
-        let one = |&sets: &[Set; 2]| {
-            let rows = gate.map_or_else(|| dense::search(self, sets), |gate| guided::search(self, sets, gate))?;
-            Ok(finish(&rows, sets[0].descriptors.element()))
-        };
-        self.stage("match", || self.parallel(|| pairs.par_iter().map(one).collect()))
+        match self.gpu()? {
+            Some(gpu) => gpu::search(self, &gpu, pairs, gate, finish),
+            None => cpu::search(self, pairs, gate, finish),
+        }
     }
-}
-
-fn check_compatible(first: &Descriptors, second: &Descriptors) -> Result<()> {
-    let known = first.kind() != DescriptorKind::Unknown && second.kind() != DescriptorKind::Unknown;
-    if (first.dimension(), first.element()) != (second.dimension(), second.element())
-        || known && (first.kind(), first.normalization()) != (second.kind(), second.normalization())
-    {
-        return Err(Error::InvalidInput(format!("descriptors of {first} cannot match descriptors of {second}")));
-    }
-    Ok(())
 }

@@ -1,11 +1,15 @@
 //! What a search keeps of each row and column.
 //!
 //! Distances are compared as *ranks*: the squared distance itself for bytes, and its bits for floats, which order
-//! the same way because it is never negative.
+//! the same way because it is never negative. [`FAR`], above every real one, is the rank of no neighbour.
 
 use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
 
-use crate::Element;
+pub(super) use super::kernels::FAR;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::features::Element;
 
 /// A descriptor of the other set.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,9 +20,6 @@ pub struct Neighbour {
     /// The L2 distance to it.
     pub distance: f32,
 }
-
-/// The rank of no neighbour, above every real one.
-pub(super) const FAR: u32 = 0x7f80_0000;
 
 /// The two nearest of a row, as `neighbours.slang` lays them out.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -40,7 +41,8 @@ impl Nearest {
         if rank < self.rank[0] {
             *self = Self { index: [index, self.index[0]], rank: [rank, self.rank[0]] };
         } else if rank < self.rank[1] {
-            (self.index[1], self.rank[1]) = (index, rank);
+            self.index[1] = index;
+            self.rank[1] = rank;
         }
     }
 
@@ -63,24 +65,63 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub fn new(count: usize) -> Self {
+    fn new(count: usize) -> Self {
         Self { rank: vec![FAR as i32; count], row: vec![0; count] }
     }
 
+    /// Rows are offered in rising order, so that a tie keeps the lower.
+    #[inline(always)]
+    pub fn offer(&mut self, column: usize, row: usize, rank: u32) {
+        if (rank as i32) < self.rank[column] {
+            self.rank[column] = rank as i32;
+            self.row[column] = row as i32;
+        }
+    }
+
     /// Takes in the result for later rows.
-    pub fn merge(mut self, later: Self) -> Self {
+    fn merge(mut self, later: Self) -> Self {
         let own = self.rank.iter_mut().zip(&mut self.row);
-        for ((rank, row), (&other_rank, &other_row)) in own.zip(later.rank.iter().zip(&later.row)) {
-            (*rank, *row) = if other_rank < *rank { (other_rank, other_row) } else { (*rank, *row) };
+        for ((rank, row), (&later_rank, &later_row)) in own.zip(later.rank.iter().zip(&later.row)) {
+            *row = if later_rank < *rank { later_row } else { *row };
+            *rank = later_rank.min(*rank);
         }
         self
     }
 
-    pub fn mark_mutual(&self, rows: &mut [Nearest]) {
-        for (row, nearest) in rows.iter_mut().enumerate().filter(|(_, nearest)| nearest.rank[0] < FAR) {
-            if self.row[nearest.index[0] as usize] as usize == row {
+    fn mark_mutual(&self, rows: &mut [Nearest]) {
+        for (row, nearest) in rows.iter_mut().enumerate() {
+            if nearest.rank[0] < FAR && self.row[nearest.index[0] as usize] as usize == row {
                 nearest.index[0] |= MUTUAL;
             }
         }
     }
+}
+
+/// Given a band's first row and its results, offers them all columns, and offers its rows to the columns.
+type SearchBand<'a> = &'a (dyn Fn(usize, &mut [Nearest], &mut Columns) + Sync);
+
+/// The nearest of each of `rows`, searched in bands of `band` rows. Call it on the engine's threads.
+///
+/// It is not generic, so that rayon's plumbing is compiled once and not for each instruction set.
+pub(super) fn search_in_bands(
+    engine: &Engine,
+    rows: usize,
+    columns: usize,
+    band: usize,
+    search_band: SearchBand,
+) -> Result<Vec<Nearest>> {
+    let mut nearest = vec![Nearest::NONE; rows];
+    let bands = nearest.par_chunks_mut(band).enumerate();
+    let searched = bands.try_fold(
+        || Columns::new(columns),
+        |mut best, (index, nearest)| -> Result<Columns> {
+            engine.checkpoint()?;
+            search_band(index * band, nearest, &mut best);
+            Ok(best)
+        },
+    );
+    if let Some(best) = searched.try_reduce_with(|earlier, later| Ok(earlier.merge(later))) {
+        best?.mark_mutual(&mut nearest);
+    }
+    Ok(nearest)
 }

@@ -1,17 +1,24 @@
 use fastrand::Rng;
 
-use super::*;
+use super::{Guide, MatchOptions, Matches, Stereo};
+use crate::device::Device;
+use crate::engine::Engine;
+use crate::features::{DescriptorKind, DescriptorValues, Descriptors, Features, Keypoint, Normalization};
 use crate::testing::{cpu, engines, simd_engines};
-use crate::{DescriptorValues, Keypoint, Normalization};
 
 /// Few distinct values make ties common. Some rows are zero.
 fn random_features(rng: &mut Rng, count: usize, length: usize, float: bool, signed: bool) -> Features {
     let step = if rng.bool() { 255 } else { 5 };
     let mut values: Vec<u8> = (0..count * length).map(|_| rng.u8(..=255 / step) * step).collect();
-    values.chunks_mut(length).filter(|_| rng.u8(..20) == 0).for_each(|row| row.fill(0));
-    let descriptors = match float {
-        true => Descriptors::from_f32(length, values.iter().map(|&value| f32::from(value / 5)).collect()),
-        false => Descriptors::from_u8(length, values),
+    for row in values.chunks_mut(length) {
+        if rng.u8(..20) == 0 {
+            row.fill(0);
+        }
+    }
+    let descriptors = if float {
+        Descriptors::from_f32(length, values.iter().map(|&value| f32::from(value / 5)).collect())
+    } else {
+        Descriptors::from_u8(length, values)
     };
     let keypoint = |_| {
         let at = Keypoint::new(rng.u8(..40).into(), rng.u8(..40).into(), rng.u8(4..8).into(), 0.0);
@@ -33,7 +40,7 @@ type Rule = dyn Fn(&Keypoint, &Keypoint) -> bool;
 
 /// For each row of `first`, all its allowed (distance, column) in order.
 fn by_definition(first: &Features, second: &Features, allows: &Rule) -> Vec<Vec<(f32, u32)>> {
-    let (first_rows, second_rows) = (rows(first), rows(second));
+    let [first_rows, second_rows] = [first, second].map(rows);
     let is_live = |row: &[f64]| row.iter().any(|&value| value != 0.0);
     let candidates = |(a, at): (&Vec<f64>, &Keypoint)| {
         let others = (0..).zip(second_rows.iter().zip(second.keypoints().unwrap()));
@@ -70,7 +77,8 @@ fn listed(matches: &Matches) -> Vec<([u32; 2], f32)> {
 
 #[test]
 fn matches_equal_the_definition_at_any_size_length_and_type() {
-    let (mut rng, simd_engines) = (Rng::with_seed(1), simd_engines());
+    let mut rng = Rng::with_seed(1);
+    let simd_engines = simd_engines();
     let shapes = [
         (0, 5, 128),
         (5, 0, 128),
@@ -131,7 +139,8 @@ fn a_guide_gates_before_ranking() {
                 && a.scale.min(b.scale) >= 0.75 * a.scale.max(b.scale)
         }),
     ];
-    let (mut rng, options) = (Rng::with_seed(3), MatchOptions::default().ratio(0.97));
+    let mut rng = Rng::with_seed(3);
+    let options = MatchOptions::default().ratio(0.97);
     for (guide, allows) in rules {
         for (float, counts) in [(false, [601, 530]), (true, [77, 130]), (false, [3, 0])] {
             let [first, second] = counts.map(|count| random_features(&mut rng, count, 36, float, float));
@@ -166,8 +175,9 @@ fn a_batch_equals_its_pairs_and_a_set_matches_itself() {
 #[test]
 fn large_sets_are_matched_exactly() {
     for engine in engines().filter(|engine| !engine.device().software) {
-        let (mut rng, count) = (Rng::with_seed(5), 125_000);
-        let length = if engine.device().device == crate::Device::Cpu { 8 } else { 128 };
+        let mut rng = Rng::with_seed(5);
+        let count = 125_000;
+        let length = if engine.device().device == Device::Cpu { 8 } else { 128 };
         let mut values = vec![0; count * length];
         rng.fill(&mut values);
         let reversed = values.rchunks(length).flatten().copied().collect();

@@ -10,12 +10,21 @@ use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
+use super::buffer::Bytes;
 use super::driver::{Driver, Limits, Memory, Queue};
-use super::{Buffer, Kernel, lock};
-use crate::{Device, DeviceInfo, Error, Result};
+use super::info::{Device, DeviceInfo};
+use super::kernel::Program;
+use crate::error::{Error, Result};
+use crate::locks::lock;
 
 /// The PTX targets this compute capability, the first with `dp4a`.
-const OLDEST_CAPABILITY: (i32, i32) = (6, 1);
+const OLDEST_CAPABILITY: [i32; 2] = [6, 1];
+/// The first compute capability whose tensor cores have the `mma` shape that we use for bytes.
+const TENSOR_CAPABILITY: [i32; 2] = [8, 0];
+/// CUDA 12.0, which compiled the PTX, as the driver numbers it. It came with driver 525.
+const OLDEST_DRIVER: i32 = 12_000;
+/// Kernels index floats with 32-bit signed integers.
+const LARGEST_BUFFER: u64 = 8 << 30;
 
 fn check(status: CUresult) -> Result<()> {
     match status {
@@ -27,14 +36,15 @@ fn check(status: CUresult) -> Result<()> {
 }
 
 fn device_count() -> Result<usize> {
-    let (mut count, mut version) = (0, 0);
+    let mut count = 0;
+    let mut version = 0;
     // SAFETY: the library is known to load before any of its functions is called, and the pointers are to locals.
     unsafe {
         if !sys::is_culib_present() {
             return Err(Error::Device("no NVIDIA driver is installed".into()));
         }
         check(sys::cuDriverGetVersion(&mut version))?;
-        if version < 12000 {
+        if version < OLDEST_DRIVER {
             return Err(Error::Device("the NVIDIA driver is too old: version 525 or later is needed".into()));
         }
         check(sys::cuInit(0))?;
@@ -43,47 +53,54 @@ fn device_count() -> Result<usize> {
     Ok(count as usize)
 }
 
-/// The handle, description and compute capability of a device.
-fn describe(index: usize) -> Result<(sys::CUdevice, DeviceInfo, (i32, i32))> {
+struct Card {
+    handle: sys::CUdevice,
+    info: DeviceInfo,
+    /// The compute capability, major and minor.
+    capability: [i32; 2],
+}
+
+fn describe(index: usize) -> Result<Card> {
     let count = device_count()?;
     if index >= count {
         return Err(Error::Device(format!("the machine has {count} CUDA devices")));
     }
-    let (mut handle, mut memory, mut name, mut capability) = (0, 0, [0u8; 256], (0, 0));
+    let mut handle = 0;
+    let mut memory = 0;
+    let mut name = [0u8; 256];
+    let mut capability = [0; 2];
     // SAFETY: the driver is initialised, and the pointers are to locals of the stated sizes.
     unsafe {
         check(sys::cuDeviceGet(&mut handle, index as i32))?;
-        check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle))?;
+        check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, handle))?;
         check(sys::cuDeviceTotalMem_v2(&mut memory, handle))?;
         let read = |value, attribute| check(sys::cuDeviceGetAttribute(value, attribute, handle));
-        read(&mut capability.0, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        read(&mut capability.1, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        read(&raw mut capability[0], Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        read(&raw mut capability[1], Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     }
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
     if capability < OLDEST_CAPABILITY {
         return Err(Error::Device(format!("{name} is older than compute capability 6.1; try wgpu")));
     }
-    Ok((
-        handle,
-        DeviceInfo { device: Device::Cuda(index), name, memory: Some(memory as u64), software: false },
-        capability,
-    ))
+    let info = DeviceInfo { device: Device::Cuda(index), name, memory: Some(memory as u64), software: false };
+    Ok(Card { handle, info, capability })
 }
 
 pub(super) fn list() -> impl Iterator<Item = DeviceInfo> {
-    (0..device_count().unwrap_or(0)).filter_map(|index| Some(describe(index).ok()?.1))
+    let cards = (0..device_count().unwrap_or(0)).flat_map(describe);
+    cards.map(|card| card.info)
 }
 
 pub(super) fn open(index: usize) -> Result<Box<dyn Driver>> {
-    let (device, info, capability) = describe(index)?;
+    let Card { handle: device, info, capability } = describe(index)?;
     let mut handle = null_mut();
     // SAFETY: `device` is valid, and `Context` releases what is retained here.
     check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut handle, device) })?;
     let limits = Limits {
-        // Kernels index floats with 32-bit signed integers.
-        binding: (8u64 << 30).try_into().unwrap_or(usize::MAX),
+        binding: LARGEST_BUFFER.try_into().unwrap_or(usize::MAX),
+        // Four calls may be in flight.
         memory: (info.memory.unwrap_or(0) / 4) as usize,
-        tensor_cores: capability >= (8, 0),
+        tensor_cores: capability >= TENSOR_CAPABILITY,
     };
     let context = Context {
         device,
@@ -95,11 +112,17 @@ pub(super) fn open(index: usize) -> Result<Box<dyn Driver>> {
     Ok(Box::new(Cuda { context: Arc::new(context), info, limits }))
 }
 
+struct Loaded {
+    module: sys::CUmodule,
+    function: sys::CUfunction,
+}
+
 struct Context {
     device: sys::CUdevice,
     handle: sys::CUcontext,
-    kernels: Mutex<HashMap<&'static str, (sys::CUmodule, sys::CUfunction)>>,
+    kernels: Mutex<HashMap<&'static str, Loaded>>,
     lost: AtomicBool,
+    /// Held while a stream of ours captures a graph.
     capturing: Mutex<()>,
 }
 
@@ -123,19 +146,21 @@ impl Context {
     }
 
     /// Loads a kernel at its first use. The context must be current.
-    fn function(&self, kernel: &Kernel) -> Result<sys::CUfunction> {
+    fn function(&self, program: &Program) -> Result<sys::CUfunction> {
         let mut kernels = lock(&self.kernels);
-        if let Some(loaded) = kernels.get(kernel.name) {
-            return Ok(loaded.1);
+        if let Some(loaded) = kernels.get(program.name) {
+            return Ok(loaded.function);
         }
-        let [text, name] = [kernel.ptx, kernel.name].map(|text| CString::new(text).expect("PTX has no NUL"));
-        let (mut module, mut function) = (null_mut(), null_mut());
+        let text = CString::new(program.ptx).expect("PTX has no NUL");
+        let name = CString::new(program.name).expect("a name has no NUL");
+        let mut module = null_mut();
+        let mut function = null_mut();
         // SAFETY: both strings end in NUL and outlive the calls.
         unsafe {
             check(sys::cuModuleLoadData(&mut module, text.as_ptr().cast()))?;
             check(sys::cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
         }
-        kernels.insert(kernel.name, (module, function));
+        kernels.insert(program.name, Loaded { module, function });
         Ok(function)
     }
 }
@@ -143,8 +168,11 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         _ = self.enter(|| {
-            // SAFETY: every queue holds the context, so none is left to run these modules.
-            lock(&self.kernels).values().try_for_each(|loaded| check(unsafe { sys::cuModuleUnload(loaded.0) }))
+            for loaded in lock(&self.kernels).values() {
+                // SAFETY: every queue holds the context, so none is left to run these modules.
+                check(unsafe { sys::cuModuleUnload(loaded.module) })?;
+            }
+            Ok(())
         });
         // SAFETY: this releases what `open` retained.
         unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
@@ -163,20 +191,12 @@ impl Drop for Allocation {
     }
 }
 
-fn address(memory: &Memory) -> sys::CUdeviceptr {
-    memory.downcast_ref::<Allocation>().expect("a buffer stays with the driver that made it").address
-}
-
-impl Buffer {
+impl Bytes {
     /// The buffer must be of a CUDA device.
-    pub fn cuda_address(&self) -> u64 {
-        address(self.memory())
+    pub fn cuda_address(&self) -> sys::CUdeviceptr {
+        let allocation = self.memory().downcast_ref::<Allocation>();
+        allocation.expect("a buffer stays with the driver that made it").address + self.offset as u64
     }
-}
-
-/// A buffer as a kernel receives it. The second word is Slang's element count, which no kernel reads.
-fn argument(buffer: &Buffer) -> [u64; 2] {
-    [address(buffer.memory()), buffer.bytes() as u64]
 }
 
 struct Cuda {
@@ -216,8 +236,11 @@ impl Driver for Cuda {
         Ok(Box::new(queue::Stream::new(&self.context)?))
     }
 
+    /// A fault in a kernel would spoil the context for the whole process, so this makes a call that is only refused.
     #[cfg(test)]
     fn lose(&self) {
-        self.context.lost.store(true, Ordering::Relaxed);
+        // SAFETY: the driver refuses the null address, and writes nothing.
+        let refused = self.context.enter(|| check(unsafe { sys::cuMemsetD32_v2(0, 0, 1) }));
+        assert!(refused.is_err());
     }
 }

@@ -8,15 +8,22 @@ use std::time::Duration;
 
 use cudarc::driver::sys;
 
-use super::{Context, address, argument, check};
-use crate::Result;
+use super::{Context, check};
+use crate::device::buffer::Bytes;
 use crate::device::commands::{Dispatch, Step, key};
-use crate::device::driver::{Memory, Queue, Recordings};
+use crate::device::driver::{Queue, Recordings};
+use crate::error::Result;
+use crate::locks::lock;
 
+/// Room for four of the largest transfers that are staged.
 const STAGING_BYTES: usize = 2 << 20;
 /// Smaller transfers go through our pinned memory, where they need not wait. For larger ones the driver's own
 /// staging is a fifth faster than any size of piece that we can choose.
 const DIRECT_BYTES: usize = 512 << 10;
+/// Staged uploads start on multiples of this, as device allocations do.
+const STAGING_ALIGNMENT: usize = 256;
+/// Fewer steps than this start as quickly one by one as in a graph.
+const FEWEST_GRAPH_STEPS: usize = 3;
 
 pub(super) struct Stream {
     context: Arc<Context>,
@@ -31,6 +38,7 @@ pub(super) struct Stream {
     /// Pinned memory, of which the first `staged` bytes may be in flight.
     staging: *mut u8,
     staged: usize,
+    /// Whether anything was queued since the last wait.
     busy: bool,
     /// `None` marks steps seen once: a graph costs more than it saves unless they come again.
     graphs: Recordings<Option<Graph>>,
@@ -62,6 +70,7 @@ impl Stream {
             busy: false,
             graphs: Recordings::new(),
         };
+        // The lower number is the higher priority.
         let non_blocking = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the pointers are to fields, which `drop` releases where they were set.
         context.enter(|| unsafe {
@@ -87,38 +96,47 @@ impl Stream {
     }
 
     fn launch(&self, dispatch: &Dispatch, stream: sys::CUstream) -> Result<()> {
-        let function = self.context.function(dispatch.kernel)?;
-        let buffers: Vec<_> = dispatch.buffers.iter().map(argument).collect();
+        let function = self.context.function(dispatch.program)?;
+        // Slang passes a buffer as its address and its length, which no kernel reads.
+        let buffers: Vec<[u64; 2]> =
+            dispatch.buffers.iter().map(|each| [each.cuda_address(), each.len as u64]).collect();
         let mut arguments: Vec<*mut c_void> = buffers.iter().map(|buffer| buffer.as_ptr().cast_mut().cast()).collect();
-        arguments.push(dispatch.scalars.as_ptr().cast_mut().cast());
-        let ([x, y, z], [width, height, depth]) = (dispatch.groups, dispatch.kernel.threads);
+        arguments.push(dispatch.parameters.as_ptr().cast_mut().cast());
         let arguments = arguments.as_mut_ptr();
-        // SAFETY: every kernel takes its buffers and then its scalars, which the driver copies before it returns.
+        let [x, y, z] = dispatch.groups;
+        let [width, height, depth] = dispatch.program.threads;
+        // SAFETY: the arguments were generated from the entry point, and the driver copies them before it returns.
         check(unsafe { sys::cuLaunchKernel(function, x, y, z, width, height, depth, 0, stream, arguments, null_mut()) })
     }
 
     /// A fork that is cut off from its join, as when stages are timed alone, runs in line.
     fn issue(&self, steps: &[Step]) -> Result<()> {
-        let (mut stream, mut forked) = (self.main, false);
+        let mut stream = self.main;
+        let mut forked = false;
         for (position, step) in steps.iter().enumerate() {
             match step {
                 Step::Dispatch(dispatch) => self.launch(dispatch, stream)?,
-                Step::Clear { buffer, bytes } => {
-                    // SAFETY: a buffer's capacity covers its bytes rounded up to a word.
-                    check(unsafe { sys::cuMemsetD32Async(address(buffer.memory()), 0, bytes / 4, stream) })?;
+                Step::Clear(buffer) => {
+                    let words = buffer.padded_len() / 4;
+                    // SAFETY: a view lies within its block, whose capacity is a whole number of words.
+                    check(unsafe { sys::cuMemsetD32Async(buffer.cuda_address(), 0, words, stream) })?;
                 }
-                Step::Copy { from, from_offset, to, to_offset, bytes } => {
-                    let from = address(from.memory()) + *from_offset as u64;
-                    let to = address(to.memory()) + *to_offset as u64;
-                    // SAFETY: both are device addresses, and the driver checks the ranges.
-                    check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, *bytes, stream) })?;
+                Step::Copy { from, to } => {
+                    // SAFETY: both views lie within their blocks, and have one length.
+                    check(unsafe {
+                        sys::cuMemcpyDtoDAsync_v2(to.cuda_address(), from.cuda_address(), to.len, stream)
+                    })?;
                 }
                 Step::Fork if steps[position..].iter().any(|later| matches!(later, Step::Join)) => {
                     self.order(self.main, self.side)?;
-                    (stream, forked) = (self.side, true);
+                    stream = self.side;
+                    forked = true;
                 }
                 Step::Resume => stream = self.main,
-                Step::Join if std::mem::take(&mut forked) => self.order(self.side, self.main)?,
+                Step::Join if forked => {
+                    self.order(self.side, self.main)?;
+                    forked = false;
+                }
                 Step::Fork | Step::Join => {}
             }
         }
@@ -126,14 +144,18 @@ impl Stream {
     }
 
     fn capture(&self, steps: &[Step]) -> Result<Graph> {
+        /// `CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY`: forked steps keep the priority of their stream.
         const USE_NODE_PRIORITY: u64 = 8;
-        let _capturing = crate::device::lock(&self.context.capturing);
-        let (mut graph, mut executable) = (null_mut(), null_mut());
+        let _capturing = lock(&self.context.capturing);
+        let mut graph = null_mut();
+        let mut executable = null_mut();
         // SAFETY: the capture is always ended, and the graph destroyed once its executable form exists.
         unsafe {
             check(sys::cuStreamBeginCapture_v2(self.main, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED))?;
             let issued = self.issue(steps);
-            issued.and(check(sys::cuStreamEndCapture(self.main, &mut graph)))?;
+            let ended = check(sys::cuStreamEndCapture(self.main, &mut graph));
+            issued?;
+            ended?;
             let status = sys::cuGraphInstantiateWithFlags(&mut executable, graph, USE_NODE_PRIORITY);
             sys::cuGraphDestroy(graph);
             check(status)?;
@@ -154,14 +176,15 @@ impl Stream {
     }
 
     fn synchronize(&mut self) -> Result<()> {
-        (self.staged, self.busy) = (0, false);
+        self.staged = 0;
+        self.busy = false;
         // SAFETY: the handle is valid.
         check(unsafe { sys::cuStreamSynchronize(self.main) })
     }
 }
 
 impl Queue for Stream {
-    fn write(&mut self, memory: &Memory, offset: usize, bytes: &[u8]) -> Result<()> {
+    fn write(&mut self, to: &Bytes, bytes: &[u8]) -> Result<()> {
         self.enter(|this| {
             let mut source = bytes.as_ptr();
             if bytes.len() < DIRECT_BYTES {
@@ -173,14 +196,12 @@ impl Queue for Stream {
                     this.staging.add(this.staged).copy_from_nonoverlapping(source, bytes.len());
                     source = this.staging.add(this.staged);
                 }
-                this.staged += bytes.len().next_multiple_of(256);
+                this.staged += bytes.len().next_multiple_of(STAGING_ALIGNMENT);
             }
             this.busy = true;
-            // SAFETY: the driver is done with pageable memory when it returns. The caller's memory may be pinned, and is
-            // then read later, but each call waits for its session before it gives that memory back.
-            check(unsafe {
-                sys::cuMemcpyHtoDAsync_v2(address(memory) + offset as u64, source.cast(), bytes.len(), this.main)
-            })
+            // SAFETY: the driver is done with pageable memory when it returns. The caller's memory may be pinned, and
+            // is then read later, but each call waits for its session before it gives that memory back.
+            check(unsafe { sys::cuMemcpyHtoDAsync_v2(to.cuda_address(), source.cast(), bytes.len(), this.main) })
         })
     }
 
@@ -190,14 +211,14 @@ impl Queue for Stream {
             let key = key(steps);
             let graph = match this.graphs.take(&key) {
                 // Another library that waits for the whole device spoils a capture; the steps then run one by one.
-                Some(None) if steps.len() > 2 => this.capture(steps).ok(),
+                Some(None) if steps.len() >= FEWEST_GRAPH_STEPS => this.capture(steps).ok(),
                 known => known.flatten(),
             };
             if timed {
                 this.mark(2 * this.timed_runs)?;
             }
             match &graph {
-                // SAFETY: equal keys mean the same buffers, which `steps` keeps alive.
+                // SAFETY: equal keys mean the same buffers, which the session keeps while they are in use.
                 Some(graph) => check(unsafe { sys::cuGraphLaunch(graph.0, this.main) })?,
                 None => this.issue(steps)?,
             }
@@ -210,14 +231,14 @@ impl Queue for Stream {
         })
     }
 
-    fn read(&mut self, memory: &Memory, offset: usize, out: &mut [MaybeUninit<u8>]) -> Result<()> {
+    fn read(&mut self, from: &Bytes, out: &mut [MaybeUninit<u8>]) -> Result<()> {
         self.enter(|this| {
             let is_staged = out.len() < DIRECT_BYTES;
             let target = if is_staged { this.staging } else { out.as_mut_ptr().cast() };
             // SAFETY: the target has room, earlier uploads from the staging memory come first in the stream, and the
             // copy is complete before anything reads it.
             unsafe {
-                check(sys::cuMemcpyDtoHAsync_v2(target.cast(), address(memory) + offset as u64, out.len(), this.main))?;
+                check(sys::cuMemcpyDtoHAsync_v2(target.cast(), from.cuda_address(), out.len(), this.main))?;
                 this.synchronize()?;
                 if is_staged {
                     out.as_mut_ptr().copy_from_nonoverlapping(target.cast(), out.len());

@@ -9,13 +9,20 @@ use std::sync::{Arc, LazyLock, Mutex};
 use pollster::block_on;
 use wgpu::{BufferUsages, DeviceType};
 
+use super::buffer::Bytes;
 use super::driver::{Driver, Limits, Memory, Queue};
-use super::{Kernel, lock};
-use crate::{Device, DeviceInfo, Error, Result};
+use super::info::{Device, DeviceInfo};
+use super::kernel::Program;
+use crate::error::{Error, Result};
+use crate::locks::lock;
 
 /// What the portable kernels assume.
 const WORKGROUP_BYTES: u32 = 32 << 10;
 const STORAGE_BUFFERS: u32 = 8;
+/// Drivers take offsets into a buffer as 32-bit integers, some of them signed.
+const LARGEST_BUFFER: u64 = 1 << 31;
+/// The memory of one call. wgpu does not tell an adapter's, and an integrated GPU can spare this much.
+const DEFAULT_BUDGET: usize = 1 << 30;
 
 /// Adapters that can run the kernels, best first. One instance serves the process: some drivers crash when
 /// instances come and go on several threads.
@@ -60,7 +67,9 @@ pub(super) fn open(index: usize, allow_software: bool) -> Result<Box<dyn Driver>
         return Err(Error::Device("the only adapter is a software one".into()));
     }
     let supported = adapter.limits();
-    let binding = supported.max_storage_buffer_binding_size.min(supported.max_buffer_size).min(1 << 31) as usize & !15;
+    let largest = supported.max_storage_buffer_binding_size.min(supported.max_buffer_size).min(LARGEST_BUFFER);
+    // A whole number of the widest elements, of 16 bytes.
+    let binding = largest as usize / 16 * 16;
     let (device, queue) = block_on(adapter.request_device(&wgpu::DeviceDescriptor {
         required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
         required_limits: supported,
@@ -69,13 +78,16 @@ pub(super) fn open(index: usize, allow_software: bool) -> Result<Box<dyn Driver>
     .map_err(failure)?;
 
     let health = Arc::new(Health::default());
-    let (on_error, on_loss) = (health.clone(), health.clone());
+    let on_error = health.clone();
+    let on_loss = health.clone();
     device.on_uncaptured_error(Arc::new(move |error| on_error.fail(error.to_string())));
     device.set_device_lost_callback(move |_, message| on_loss.fail(format!("the device was lost: {message}")));
     let context = Arc::new(Context { device, queue, health, pipelines: Mutex::default() });
-    Ok(Box::new(Wgpu { context, info, limits: Limits { binding, memory: 1 << 30, tensor_cores: false } }))
+    let limits = Limits { binding, memory: DEFAULT_BUDGET, tensor_cores: false };
+    Ok(Box::new(Wgpu { context, info, limits }))
 }
 
+/// wgpu's messages span several lines, and ours are one.
 fn failure(cause: impl std::fmt::Display) -> Error {
     Error::Device(format!("wgpu: {}", cause.to_string().split_whitespace().collect::<Vec<_>>().join(" ")))
 }
@@ -94,7 +106,10 @@ impl Health {
     }
 
     fn check(&self) -> Result<()> {
-        lock(&self.first_cause).as_ref().map_or(Ok(()), |cause| Err(failure(cause)))
+        match &*lock(&self.first_cause) {
+            Some(cause) => Err(failure(cause)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -116,33 +131,35 @@ impl Context {
         let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
         let descriptor = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
         let buffer = self.device.create_buffer(&descriptor);
-        match block_on(scope.pop()) {
-            Some(_) => Err(Error::OutOfMemory(format!("the GPU has no room for {} MiB more", bytes.div_ceil(1 << 20)))),
-            None => self.health.check().map(|()| buffer),
+        if block_on(scope.pop()).is_some() {
+            return Err(Error::OutOfMemory(format!("the GPU has no room for {} MiB more", bytes.div_ceil(1 << 20))));
         }
+        self.health.check()?;
+        Ok(buffer)
     }
 
     /// Compiles a kernel at its first use.
-    fn pipeline(&self, kernel: &Kernel) -> Pipeline {
-        lock(&self.pipelines).entry(kernel.name).or_insert_with(|| self.compile(kernel)).clone()
+    fn pipeline(&self, program: &Program) -> Pipeline {
+        lock(&self.pipelines).entry(program.name).or_insert_with(|| self.compile(program)).clone()
     }
 
-    fn compile(&self, kernel: &Kernel) -> Pipeline {
-        let label = Some(kernel.name);
-        let storage = kernel.writes().map(|writes| wgpu::BufferBindingType::Storage { read_only: !writes });
-        let entries: Vec<_> = (0..)
-            .zip([wgpu::BufferBindingType::Uniform].into_iter().chain(storage))
-            .map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
-                binding,
-                visibility: wgpu::ShaderStages::COMPUTE,
-                ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
-                count: None,
-            })
-            .collect();
+    fn compile(&self, program: &Program) -> Pipeline {
+        let label = Some(program.name);
+        let entry = |binding, ty| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        };
+        // Slang binds the parameters first, and then the buffers in order.
+        let mut entries = vec![entry(0, wgpu::BufferBindingType::Uniform)];
+        for (binding, &is_written) in (1..).zip(program.writes) {
+            entries.push(entry(binding, wgpu::BufferBindingType::Storage { read_only: !is_written }));
+        }
         let layout =
             self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
         let layouts = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-        let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(kernel.wgsl.into()) };
+        let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(program.wgsl.into()) };
         // SAFETY: the kernels are ours, bound their own loops and indices, and run as unchecked on CUDA.
         let module =
             unsafe { self.device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked()) };
@@ -150,7 +167,7 @@ impl Context {
             label,
             layout: Some(&self.device.create_pipeline_layout(&layouts)),
             module: &module,
-            entry_point: Some(kernel.name),
+            entry_point: Some(program.name),
             compilation_options: wgpu::PipelineCompilationOptions {
                 constants: &[],
                 zero_initialize_workgroup_memory: false,
@@ -170,8 +187,9 @@ impl Drop for Allocation {
     }
 }
 
-fn raw(memory: &Memory) -> &wgpu::Buffer {
-    &memory.downcast_ref::<Allocation>().expect("a buffer stays with the driver that made it").0
+/// The whole block that a view lies in.
+fn raw(view: &Bytes) -> &wgpu::Buffer {
+    &view.memory().downcast_ref::<Allocation>().expect("a buffer stays with the driver that made it").0
 }
 
 struct Wgpu {
@@ -196,6 +214,12 @@ impl Driver for Wgpu {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         Ok(Box::new(Allocation(self.context.buffer(bytes, usage)?)))
+    }
+
+    /// wgpu frees a destroyed buffer only when a poll finds that the work on it has ended.
+    fn finish_freeing(&self) -> Result<()> {
+        self.context.device.poll(wgpu::PollType::wait_indefinitely()).map_err(failure)?;
+        Ok(())
     }
 
     fn queue(&self) -> Result<Box<dyn Queue>> {

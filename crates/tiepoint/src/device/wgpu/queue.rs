@@ -7,17 +7,24 @@ use std::time::Duration;
 use wgpu::BufferUsages;
 
 use super::{Context, failure, raw};
-use crate::Result;
+use crate::device::buffer::{BINDING_ALIGNMENT, Bytes, WORD};
 use crate::device::commands::{Dispatch, Step, key};
-use crate::device::driver::{Memory, Queue, Recordings};
+use crate::device::driver::{Queue, Recordings};
+use crate::error::Result;
 
+/// Downloads come in pieces of this size, which holds the flow of a 1080p frame.
 const STAGING_BYTES: usize = 16 << 20;
-/// Offsets into a uniform buffer are multiples of this on every adapter.
-const UNIFORM_ALIGNMENT: usize = 256;
+/// A query set has room for 4,096 timestamps, and a timed run takes two.
 const MAX_TIMED_RUNS: u32 = 1024;
 
-/// The pipeline and bindings of each dispatch in a list of steps.
-type Recording = Vec<(wgpu::ComputePipeline, wgpu::BindGroup)>;
+/// What one dispatch needs in a compute pass.
+struct Bound {
+    pipeline: wgpu::ComputePipeline,
+    bindings: wgpu::BindGroup,
+}
+
+/// One for each dispatch in a list of steps.
+type Recording = Vec<Bound>;
 
 pub(super) struct Encoder {
     context: Arc<Context>,
@@ -61,35 +68,69 @@ impl Encoder {
     }
 
     fn record(&self, steps: &[Step]) -> Result<Recording> {
-        let dispatches: Vec<&Dispatch> = steps
-            .iter()
-            .filter_map(|step| if let Step::Dispatch(dispatch) = step { Some(dispatch) } else { None })
-            .collect();
-        if dispatches.is_empty() {
+        // The parameters of all dispatches share one uniform buffer.
+        let mut parameters = Vec::<u8>::new();
+        let mut placed = Vec::new();
+        for step in steps {
+            if let Step::Dispatch(dispatch) = step {
+                placed.push((dispatch, parameters.len()));
+                parameters.extend_from_slice(bytemuck::cast_slice(&dispatch.parameters));
+                parameters.resize(parameters.len().next_multiple_of(BINDING_ALIGNMENT), 0);
+            }
+        }
+        if placed.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut scalars, mut offsets) = (Vec::<u8>::new(), Vec::new());
-        for dispatch in &dispatches {
-            offsets.push(scalars.len() as u64);
-            scalars.extend_from_slice(bytemuck::cast_slice(&dispatch.scalars));
-            scalars.resize(scalars.len().next_multiple_of(UNIFORM_ALIGNMENT), 0);
-        }
-        let uniforms = self.context.buffer(scalars.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
-        self.context.queue.write_buffer(&uniforms, 0, &scalars);
-        let bind = |(dispatch, offset): (&Dispatch, u64)| {
-            let compiled = self.context.pipeline(dispatch.kernel);
-            let size = wgpu::BufferSize::new(4 * dispatch.scalars.len() as u64);
-            let scalars = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &uniforms, offset, size });
-            let buffers = dispatch.buffers.iter().map(|buffer| raw(buffer.memory()).as_entire_binding());
-            let entries: Vec<_> = (0..)
-                .zip([scalars].into_iter().chain(buffers))
-                .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-                .collect();
-            let label = Some(dispatch.kernel.name);
-            let descriptor = wgpu::BindGroupDescriptor { label, layout: &compiled.layout, entries: &entries };
-            (compiled.pipeline, self.context.device.create_bind_group(&descriptor))
+        let uniforms = self.context.buffer(parameters.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
+        self.context.queue.write_buffer(&uniforms, 0, &parameters);
+        Ok(placed.into_iter().map(|(dispatch, offset)| self.bind(dispatch, &uniforms, offset)).collect())
+    }
+
+    /// The dispatch has its parameters at `offset` in `uniforms`.
+    fn bind(&self, dispatch: &Dispatch, uniforms: &wgpu::Buffer, offset: usize) -> Bound {
+        let entry = |binding, buffer, offset: usize, size| wgpu::BindGroupEntry {
+            binding,
+            resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset: offset as u64, size }),
         };
-        Ok(dispatches.into_iter().zip(offsets).map(bind).collect())
+        let parameter_bytes = wgpu::BufferSize::new(size_of_val(&dispatch.parameters[..]) as u64);
+        let mut entries = vec![entry(0, uniforms, offset, parameter_bytes)];
+        for (binding, view) in (1..).zip(&dispatch.buffers) {
+            // A binding may not be empty, so each runs to the end of its block, and an empty view gives all of it.
+            let start = if view.len == 0 { 0 } else { view.offset };
+            entries.push(entry(binding, raw(view), start, None));
+        }
+        let compiled = self.context.pipeline(dispatch.program);
+        let label = Some(dispatch.program.name);
+        let descriptor = wgpu::BindGroupDescriptor { label, layout: &compiled.layout, entries: &entries };
+        Bound { bindings: self.context.device.create_bind_group(&descriptor), pipeline: compiled.pipeline }
+    }
+
+    /// Dispatches that follow each other share a compute pass. There is one queue, so a fork runs in line.
+    fn encode(&mut self, steps: &[Step], recording: &Recording) {
+        let encoder = self.encoder();
+        let mut bounds = recording.iter();
+        let is_transfer = |step: &Step| matches!(step, Step::Clear(_) | Step::Copy { .. });
+        for run in steps.chunk_by(|first, second| !is_transfer(first) && !is_transfer(second)) {
+            match &run[0] {
+                Step::Clear(view) => {
+                    encoder.clear_buffer(raw(view), view.offset as u64, Some(view.padded_len() as u64))
+                }
+                Step::Copy { from, to } => {
+                    let len = to.padded_len() as u64;
+                    encoder.copy_buffer_to_buffer(raw(from), from.offset as u64, raw(to), to.offset as u64, len);
+                }
+                _ => {
+                    let mut pass = encoder.begin_compute_pass(&Default::default());
+                    for step in run {
+                        let Step::Dispatch(Dispatch { groups: [x, y, z], .. }) = step else { continue };
+                        let bound = bounds.next().expect("a recording has each dispatch");
+                        pass.set_pipeline(&bound.pipeline);
+                        pass.set_bind_group(0, &bound.bindings, &[]);
+                        pass.dispatch_workgroups(*x, *y, *z);
+                    }
+                }
+            }
+        }
     }
 
     /// Writes timestamp `index`, by way of an empty pass. Does nothing on an adapter that has no timestamps.
@@ -110,6 +151,7 @@ impl Encoder {
         self.timed_runs = index.div_ceil(2);
     }
 
+    /// Hands `bytes` of `buffer` from `offset` on to `sink`, piece by piece.
     fn download(
         &mut self,
         buffer: &wgpu::Buffer,
@@ -119,7 +161,8 @@ impl Encoder {
     ) -> Result<()> {
         for start in (0..bytes).step_by(STAGING_BYTES) {
             let length = STAGING_BYTES.min(bytes - start);
-            let (staging, padded) = (self.staging.clone(), length.next_multiple_of(4) as u64);
+            let staging = self.staging.clone();
+            let padded = length.next_multiple_of(WORD) as u64;
             self.encoder().copy_buffer_to_buffer(buffer, (offset + start) as u64, &staging, 0, padded);
             let submission = self.submit();
             let (sender, receiver) = mpsc::channel();
@@ -134,54 +177,35 @@ impl Encoder {
 }
 
 impl Queue for Encoder {
-    fn write(&mut self, memory: &Memory, offset: usize, bytes: &[u8]) -> Result<()> {
+    fn write(&mut self, to: &Bytes, bytes: &[u8]) -> Result<()> {
         // A write lands at the start of the next submission, so earlier work must go first.
         if self.pending.is_some() {
             self.submit();
         }
         self.busy = true;
-        let (words, tail) = bytes.split_at(bytes.len() & !3);
+        let (words, tail) = bytes.split_at(bytes.len() / WORD * WORD);
         if !words.is_empty() {
-            self.context.queue.write_buffer(raw(memory), offset as u64, words);
+            self.context.queue.write_buffer(raw(to), to.offset as u64, words);
         }
         if !tail.is_empty() {
-            let mut word = [0; 4];
+            let mut word = [0; WORD];
             word[..tail.len()].copy_from_slice(tail);
-            self.context.queue.write_buffer(raw(memory), (offset + words.len()) as u64, &word);
+            self.context.queue.write_buffer(raw(to), (to.offset + words.len()) as u64, &word);
         }
         self.context.health.check()
     }
 
     fn run(&mut self, steps: &[Step], timed: bool) -> Result<()> {
         let key = key(steps);
-        let recording = self.recordings.take(&key).map_or_else(|| self.record(steps), Ok)?;
+        let recording = match self.recordings.take(&key) {
+            Some(recording) => recording,
+            None => self.record(steps)?,
+        };
         let first_mark = 2 * self.timed_runs;
         if timed {
             self.mark(first_mark);
         }
-        let encoder = self.encoder();
-        let mut bindings = recording.iter();
-        let is_transfer = |step: &Step| matches!(step, Step::Clear { .. } | Step::Copy { .. });
-        for run in steps.chunk_by(|first, second| !is_transfer(first) && !is_transfer(second)) {
-            match &run[0] {
-                Step::Clear { buffer, bytes } => encoder.clear_buffer(raw(buffer.memory()), 0, Some(*bytes as u64)),
-                Step::Copy { from, from_offset, to, to_offset, bytes } => {
-                    let (from, to) = (raw(from.memory()), raw(to.memory()));
-                    encoder.copy_buffer_to_buffer(from, *from_offset as u64, to, *to_offset as u64, *bytes as u64);
-                }
-                _ => {
-                    let mut pass = encoder.begin_compute_pass(&Default::default());
-                    for step in run {
-                        if let Step::Dispatch(Dispatch { groups: [x, y, z], .. }) = step {
-                            let (pipeline, group) = bindings.next().expect("one binding for each dispatch");
-                            pass.set_pipeline(pipeline);
-                            pass.set_bind_group(0, group, &[]);
-                            pass.dispatch_workgroups(*x, *y, *z);
-                        }
-                    }
-                }
-            }
-        }
+        self.encode(steps, &recording);
         if timed {
             self.mark(first_mark + 1);
         }
@@ -189,8 +213,8 @@ impl Queue for Encoder {
         self.context.health.check()
     }
 
-    fn read(&mut self, memory: &Memory, offset: usize, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
-        self.download(raw(memory), offset, out.len(), &mut |piece| {
+    fn read(&mut self, from: &Bytes, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        self.download(raw(from), from.offset, out.len(), &mut |piece| {
             let target = out.split_off_mut(..piece.len()).expect("the pieces add up to the whole");
             // SAFETY: the lengths are equal, and the mapped memory is not the caller's.
             unsafe { target.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
@@ -215,8 +239,11 @@ impl Queue for Encoder {
 
     fn take_times(&mut self) -> Result<Vec<Duration>> {
         let marks = 2 * std::mem::take(&mut self.timed_runs);
-        let Some(timestamps) = self.timestamps.clone().filter(|_| marks > 0) else { return Ok(Vec::new()) };
-        let bytes = 8 * marks as usize;
+        let Some(timestamps) = self.timestamps.clone() else { return Ok(Vec::new()) };
+        if marks == 0 {
+            return Ok(Vec::new());
+        }
+        let bytes = size_of::<u64>() * marks as usize;
         let resolved = self.context.buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
         self.encoder().resolve_query_set(&timestamps, 0..marks, &resolved, 0);
         let mut ticks = Vec::<u64>::new();

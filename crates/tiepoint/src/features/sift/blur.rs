@@ -3,8 +3,9 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::plan::Filter;
+use crate::features::fit::Patch;
 use crate::features::lanes::{Aligned, WIDEST, store};
-use crate::features::site::Rect;
+use crate::features::tile::Rect;
 use crate::image::Grey;
 
 /// Rows, or groups of rows, filtered at once, so that their sums hide each other's latency.
@@ -12,23 +13,29 @@ const STREAMS: usize = 4;
 
 /// A rectangle of floats in scratch memory, with room past its right and bottom edges for whole vectors.
 #[derive(Default)]
-pub(super) struct Plane {
+pub(super) struct Raster {
     data: Aligned,
     pub pitch: usize,
     pub region: Rect,
 }
 
-impl Plane {
-    fn reset(&mut self, region: Rect) -> &mut [f32] {
+impl Raster {
+    fn reset(&mut self, region: Rect) {
         // An odd number of cache lines spreads a column over all cache sets.
         self.pitch = (region.width().div_ceil(WIDEST) | 1) * WIDEST;
         self.region = region;
-        self.data.at_least((region.height() + 5 * STREAMS) * self.pitch + 8 * WIDEST)
+        // The filters read and write whole groups of rows and of vectors, which may run past the region.
+        self.data.at_least((region.height() + 5 * STREAMS) * self.pitch + 8 * WIDEST);
     }
 
     #[inline(always)]
     pub fn values(&self) -> &[f32] {
         self.data.values()
+    }
+
+    #[inline(always)]
+    fn values_mut(&mut self) -> &mut [f32] {
+        self.data.at_least(0)
     }
 
     #[inline(always)]
@@ -38,7 +45,7 @@ impl Plane {
 
     /// The 3 × 3 values around a pixel.
     #[inline(always)]
-    pub fn around(&self, x: i32, y: i32) -> [[f32; 3]; 3] {
+    pub fn around(&self, x: i32, y: i32) -> Patch {
         let values = &self.values()[self.index(x - 1, y - 1)..];
         [0, self.pitch, 2 * self.pitch].map(|start| [values[start], values[start + 1], values[start + 2]])
     }
@@ -47,18 +54,21 @@ impl Plane {
 /// Scratch memory for blurring.
 pub(super) struct Blur {
     level: Level,
-    window: Plane,
-    rows: Plane,
+    /// The source, as floats.
+    window: Raster,
+    /// The result of the pass along the rows.
+    rows: Raster,
 }
 
 impl Blur {
     pub fn new(level: Level) -> Self {
-        Self { level, window: Plane::default(), rows: Plane::default() }
+        Self { level, window: Raster::default(), rows: Raster::default() }
     }
 
     /// Fills each of `outputs` with `region` under the filter beside it. The last filter is the widest.
-    pub fn run(&mut self, source: &Grey, filters: &[Filter], region: Rect, outputs: &mut [Plane]) {
+    pub fn run(&mut self, source: &Grey, filters: &[Filter], region: Rect, outputs: &mut [Raster]) {
         let Some(widest) = filters.last() else { return };
+        // The corner is rounded down to a whole source pixel.
         let step = 1 << widest.shift;
         let region = Rect { left: region.left & -step, top: region.top & -step, ..region };
         dispatch!(self.level, simd => {
@@ -73,20 +83,27 @@ impl Blur {
         });
     }
 
+    /// [`Self::run`] for one filter.
+    pub fn run_one(&mut self, source: &Grey, filter: &Filter, region: Rect, output: &mut Raster) {
+        self.run(source, std::slice::from_ref(filter), region, std::slice::from_mut(output));
+    }
+
     /// Copies `region` of the source as floats, repeating its edge.
     #[inline(always)]
     fn copy_window(&mut self, source: &Grey, region: Rect) {
         self.window.reset(region);
-        let (pitch, width) = (self.window.pitch, region.width());
+        let pitch = self.window.pitch;
+        let width = region.width();
         let first = region.left.max(0) as usize;
         // Whole vectors are quicker than an exact length.
         let count = (region.right as usize - first).next_multiple_of(WIDEST).min(source.width - first);
         let before = (first as i32 - region.left) as usize;
         for (index, y) in region.rows().enumerate() {
-            let row = &mut self.window.data.at_least(0)[index * pitch..];
+            let row = &mut self.window.values_mut()[index * pitch..];
             source.read_row(first, y.clamp(0, source.height as i32 - 1) as usize, &mut row[before..before + count]);
             if before > 0 || count < width {
-                let (left, right) = (row[before], row[before + count - 1]);
+                let left = row[before];
+                let right = row[before + count - 1];
                 row[..before].fill(left);
                 row[(before + count).min(width)..width].fill(right);
             }
@@ -100,18 +117,23 @@ impl Blur {
         simd: S,
         filter: &Filter,
         region: Rect,
-        output: &mut Plane,
+        output: &mut Raster,
     ) {
-        let (lanes, source) = (S::f32s::LEN, filter.source_of(&region));
-        let (width, window) = (region.width(), &self.window);
+        let lanes = S::f32s::LEN;
+        let width = region.width();
+        let source = filter.source_of(&region);
+        let window = &self.window;
+
+        // Along the rows, with a vector for each phase, which are then interleaved.
         let padded = region.left + width.next_multiple_of(lanes * ACROSS) as i32;
         self.rows.reset(Rect { left: region.left, right: padded, ..source });
-        let (pitch, rows) = (self.rows.pitch, self.rows.data.at_least(0));
+        let pitch = self.rows.pitch;
+        let rows = self.rows.values_mut();
         for row in (0..source.height()).step_by(STREAMS) {
             let start = window.index(source.left, source.top + row as i32);
             for column in (0..width.div_ceil(ACROSS)).step_by(lanes) {
-                let sums =
-                    weigh::<S, ACROSS>(simd, &window.values()[start + column..], 1, window.pitch, &filter.phases[0]);
+                let values = &window.values()[start + column..];
+                let sums = weigh::<S, ACROSS>(simd, values, 1, window.pitch, &filter.row_weights);
                 for (stream, phases) in sums.into_iter().enumerate() {
                     for (part, vector) in interleave::<S, _, ACROSS>(phases).into_iter().enumerate() {
                         store(vector, rows, (row + stream) * pitch + column * ACROSS + part * lanes);
@@ -119,17 +141,15 @@ impl Blur {
                 }
             }
         }
+
+        // Down the columns, where each phase is a row of its own.
         output.reset(region);
-        let (output_pitch, output) = (output.pitch, output.data.at_least(0));
+        let output_pitch = output.pitch;
+        let output = output.values_mut();
         for row in (0..region.height()).step_by(STREAMS * DOWN) {
             for column in (0..width).step_by(lanes) {
-                let sums = weigh::<S, DOWN>(
-                    simd,
-                    &rows[row / ACROSS * pitch + column..],
-                    pitch,
-                    DOWN / ACROSS * pitch,
-                    &filter.phases[1],
-                );
+                let values = &rows[row / ACROSS * pitch + column..];
+                let sums = weigh::<S, DOWN>(simd, values, pitch, DOWN / ACROSS * pitch, &filter.column_weights);
                 for (offset, &vector) in sums.as_flattened().iter().enumerate() {
                     store(vector, output, (row + offset) * output_pitch + column);
                 }

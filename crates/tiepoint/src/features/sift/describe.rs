@@ -8,18 +8,23 @@ use std::f32::consts::TAU;
 
 use fearless_simd::{f32x8, prelude::*};
 
-use super::Sift;
 use super::blur::interleave;
+use super::options::Sift;
 use super::window::{BATCH, Outline, Place, Window};
-use crate::Normalization;
+use crate::features::descriptors::{Element, Normalization};
 use crate::features::lanes::{Aligned, decay, store, turns};
 use crate::features::site::Site;
 
+/// The samples that reach any of SIFT's 4 × 4 cells lie within this many cells of the keypoint, along each axis.
+const HALF_SIDE: f32 = 2.5;
 /// GLOH's radius in SIFT's cells: that of the circle around SIFT's window.
-const GLOH_RADIUS: f32 = 2.5 * std::f32::consts::SQRT_2;
+pub(super) const GLOH_RADIUS: f32 = HALF_SIDE * std::f32::consts::SQRT_2;
+/// SIFT has slots for 5 × 5 × 8 cells of the grid, and GLOH for 2 × 8 × 16.
 const SLOTS: usize = 256;
-/// No value of a unit descriptor may exceed this, which limits the pull of a few strong edges.
+/// No value of a unit descriptor may exceed this, which limits the pull of a few strong edges (Lowe 2004, 6.1).
 const CLAMP: f32 = 0.2;
+/// Rounding leaves gradients of about 10⁻⁷ in a flat region, which must not be blown up into a descriptor.
+const LEAST_LENGTH: f32 = 1e-4;
 
 /// The width and height of a cell, in octave pixels.
 fn cell_size(options: &Sift, site: &Site, place: &Place) -> [f32; 2] {
@@ -32,17 +37,20 @@ fn cell_size(options: &Sift, site: &Site, place: &Place) -> [f32; 2] {
 
 /// The pixels that a descriptor reads.
 pub(super) fn outline(options: &Sift, is_gloh: bool, site: &Site, place: &Place) -> Outline {
-    let ([width, height], (sin, cos)) = (cell_size(options, site, place), site.keypoint.angle.sin_cos());
+    let [width, height] = cell_size(options, site, place);
     if is_gloh {
-        Outline::Disc { radius: GLOH_RADIUS * width }
-    } else {
-        Outline::Turned { along: 2.5 * width, across: 2.5 * height, cos, sin }
+        return Outline::Disc { radius: GLOH_RADIUS * width };
     }
+    let (sin, cos) = site.keypoint.angle.sin_cos();
+    Outline::Turned { along: HALF_SIDE * width, across: HALF_SIDE * height, cos, sin }
 }
 
+/// Scratch memory for describing.
 #[derive(Default)]
 pub(super) struct Slots {
+    /// A slot for each cell of the grid.
     sums: Aligned,
+    /// A slot for each sample of a batch.
     shares: Aligned,
 }
 
@@ -55,14 +63,18 @@ pub(super) fn describe<S: Simd, const GLOH: bool>(
     site: &Site,
     descriptor: &mut [f32],
 ) {
-    let (options, place) = (&window.plan.options, Place::new(window.plan, site));
-    let ([width, height], (sin, cos)) = (cell_size(options, site, &place), site.keypoint.angle.sin_cos());
-    let (columns, directions) = if GLOH { (8.0, 16.0) } else { (5.0, 8.0) };
+    let options = &window.plan.options;
+    let place = Place::new(window.plan, site);
+    let [width, height] = cell_size(options, site, &place);
+    let (sin, cos) = site.keypoint.angle.sin_cos();
+    let columns = if GLOH { 8.0 } else { 5.0 };
+    let directions = if GLOH { 16.0 } else { 8.0 };
+    // A Gaussian with a σ of 2 cells, half the descriptor's width, is exp(−r² / 8). A rectangle has none.
     let falloff = if site.aspect == 0.0 { 0.125 } else { 0.0 };
-    let (sums, shares) =
-        (&mut slots.sums.at_least(8 * SLOTS)[..8 * SLOTS], &mut slots.shares.at_least(8 * BATCH)[..8 * BATCH]);
-    sums.fill(0.0);
-    let (sums, mut indices) = (sums.as_chunks_mut::<8>().0, [0; BATCH]);
+    let (sums, _) = slots.sums.at_least(8 * SLOTS)[..8 * SLOTS].as_chunks_mut::<8>();
+    let shares = &mut slots.shares.at_least(8 * BATCH)[..8 * BATCH];
+    let mut indices = [0; BATCH];
+    sums.fill([0.0; 8]);
     window.read(
         simd,
         site,
@@ -71,65 +83,86 @@ pub(super) fn describe<S: Simd, const GLOH: bool>(
         |batch| {
             for at in (0..batch.len).step_by(S::f32s::LEN) {
                 let [dx, dy, magnitude, turn] = batch.polar(simd, at);
-                let (u, v) =
-                    (dx.mul_add(cos / width, dy * (sin / width)), dy.mul_add(cos / height, dx * (-sin / height)));
+                // In cells, along the keypoint's direction and across it.
+                let u = dx.mul_add(cos / width, dy * (sin / width));
+                let v = dy.mul_add(cos / height, dx * (-sin / height));
                 let square = u.mul_add(u, v * v);
                 let weight = magnitude * decay::<S>(square * falloff);
+
+                // Each coordinate stays just short of the end of the grid.
                 let (row, column) = if GLOH {
                     log_polar(simd, u, v, square)
                 } else {
-                    ((v + 2.5).clamp(0.0, 4.9999), (u + 2.5).clamp(0.0, 4.9999))
+                    ((v + HALF_SIDE).clamp(0.0, 4.9999), (u + HALF_SIDE).clamp(0.0, 4.9999))
                 };
                 let direction = S::f32s::splat(simd, site.keypoint.angle / TAU) - turn;
                 let direction = (direction - direction.floor()) * (directions - 1e-5);
-                let (first_row, first_column, first_direction) = (row.floor(), column.floor(), direction.floor());
-                store(
-                    first_row.mul_add(columns, first_column).mul_add(directions, first_direction).to_int::<S::i32s>(),
-                    &mut indices,
-                    at,
-                );
+                let slot = row.floor().mul_add(columns, column.floor()).mul_add(directions, direction.floor());
+                store(slot.to_int::<S::i32s>(), &mut indices, at);
+
                 let mut corners = [weight; 8];
-                split::<S>(&mut corners, 1, column - first_column);
-                split::<S>(&mut corners, 2, row - first_row);
-                split::<S>(&mut corners, 4, direction - first_direction);
-                let slots = shares[8 * at..][..8 * S::f32s::LEN].chunks_exact_mut(S::f32s::LEN);
-                interleave::<S, _, 8>(corners).iter().zip(slots).for_each(|(vector, slot)| vector.store_slice(slot));
+                split::<S>(&mut corners, 1, column - column.floor());
+                split::<S>(&mut corners, 2, row - row.floor());
+                split::<S>(&mut corners, 4, direction - direction.floor());
+                let parts = shares[8 * at..][..8 * S::f32s::LEN].chunks_exact_mut(S::f32s::LEN);
+                for (vector, part) in interleave::<S, _, 8>(corners).iter().zip(parts) {
+                    vector.store_slice(part);
+                }
             }
-            // Neighbours tend to hit the same slot and would wait for each other, so four far samples take turns.
-            let (quarter, shares) = (batch.len / 4, shares.as_chunks::<8>().0);
+
+            // The modulos only spare the checks of the indices.
+            let (shares, _) = shares.as_chunks::<8>();
             let mut add = |at: usize| {
                 let sum = &mut sums[indices[at % BATCH] as usize % SLOTS];
                 (f32x8::load_array_ref(simd, sum) + f32x8::load_array_ref(simd, &shares[at % BATCH])).store_array(sum);
             };
+            // Neighbours tend to hit the same slot and would wait for each other, so four far samples take turns.
+            let quarter = batch.len / 4;
             for at in 0..quarter {
                 add(at);
                 add(at + quarter);
                 add(at + 2 * quarter);
                 add(at + 3 * quarter);
             }
-            (4 * quarter..batch.len).for_each(add);
+            for at in 4 * quarter..batch.len {
+                add(at);
+            }
         },
     );
     descriptor.fill(0.0);
     if GLOH {
-        for (cell, slots) in sums.as_chunks::<16>().0.iter().enumerate() {
-            for corner in 0..4 {
-                let (ring, sector) = (cell / 8 + corner / 2, (cell + corner % 2) % 8);
-                fold(slots, corner, &mut descriptor[if ring == 0 { 0 } else { 16 * (8 * ring - 7 + sector) }..]);
-            }
-        }
+        fold_gloh(sums, descriptor);
     } else {
-        for (cell, bins) in descriptor.chunks_exact_mut(8).enumerate() {
-            for corner in 0..4 {
-                fold(
-                    &sums.as_chunks::<8>().0[(cell / 4 + 1 - corner / 2) * 5 + cell % 4 + 1 - corner % 2],
-                    corner,
-                    bins,
-                );
-            }
-        }
+        fold_sift(sums, descriptor);
     }
     normalize(descriptor, options.normalization);
+}
+
+/// Each bin takes one corner from each of the four cells of the grid that meet at it.
+#[inline(always)]
+fn fold_sift(sums: &[[f32; 8]], descriptor: &mut [f32]) {
+    let (cells, _) = sums.as_chunks::<8>();
+    for (bin, directions) in descriptor.chunks_exact_mut(8).enumerate() {
+        for corner in 0..4 {
+            let row = bin / 4 + 1 - corner / 2;
+            let column = bin % 4 + 1 - corner % 2;
+            fold(&cells[5 * row + column], corner, directions);
+        }
+    }
+}
+
+/// All sectors of ring 0 make the disc, which is the first bin. The 8 sectors of each other ring follow.
+#[inline(always)]
+fn fold_gloh(sums: &[[f32; 8]], descriptor: &mut [f32]) {
+    let (cells, _) = sums.as_chunks::<16>();
+    for (cell, slots) in cells.iter().enumerate() {
+        for corner in 0..4 {
+            let ring = cell / 8 + corner / 2;
+            let sector = (cell + corner % 2) % 8;
+            let bin = if ring == 0 { 0 } else { 1 + 8 * (ring - 1) + sector };
+            fold(slots, corner, &mut descriptor[16 * bin..]);
+        }
+    }
 }
 
 /// Gives `share` of each of the first `count` corners to the corner `count` after it.
@@ -145,6 +178,7 @@ fn split<S: Simd>(corners: &mut [S::f32s; 8], count: usize, share: S::f32s) {
 #[inline(always)]
 fn log_polar<S: Simd>(simd: S, u: S::f32s, v: S::f32s, square: S::f32s) -> (S::f32s, S::f32s) {
     let radius = square.sqrt() * (15.0 / GLOH_RADIUS);
+    // Linear between the rings' middles at 3, 8.5 and 13, and half way at their borders.
     let ring = radius.mul_add(1.0 / 6.0, -0.5).max(radius.mul_add(0.2, -0.7)).max(radius.mul_add(0.25, -1.25));
     let sector = turns(simd, v, u);
     (ring.clamp(0.0, 1.9999), (sector - sector.floor()) * 7.9999)
@@ -158,30 +192,52 @@ fn fold<const DIRECTIONS: usize>(slots: &[[f32; 8]; DIRECTIONS], corner: usize, 
     }
 }
 
+/// The sum of the values or of their squares, in 16 parts so that it runs on vectors.
+#[inline(always)]
+fn total(values: &[f32], squared: bool) -> f32 {
+    let mut sums = [0.0; 16];
+    for chunk in values.as_chunks::<16>().0 {
+        for (sum, value) in sums.iter_mut().zip(chunk) {
+            *sum += if squared { value * value } else { *value };
+        }
+    }
+    sums.iter().sum()
+}
+
 #[inline(always)]
 fn normalize(descriptor: &mut [f32], normalization: Normalization) {
-    #[inline(always)]
-    fn total(values: &[f32], squared: bool) -> f32 {
-        let mut sums = [0.0; 16];
-        for chunk in values.as_chunks::<16>().0 {
-            sums.iter_mut().zip(chunk).for_each(|(sum, value)| *sum += if squared { value * value } else { *value });
-        }
-        sums.iter().sum()
-    }
     if normalization == Normalization::Raw {
         return;
     }
     let length = total(descriptor, true).sqrt();
-    // Rounding leaves gradients of about 10⁻⁷ in a flat region, which must not be blown up into a descriptor.
-    if length < 1e-4 {
+    if length < LEAST_LENGTH {
         return descriptor.fill(0.0);
     }
-    descriptor.iter_mut().for_each(|value| *value = value.clamp(0.0, CLAMP * length));
+    for value in descriptor.iter_mut() {
+        *value = value.clamp(0.0, CLAMP * length);
+    }
     if normalization == Normalization::Root {
+        // Arandjelović and Zisserman 2012.
         let scale = 1.0 / total(descriptor, false);
-        descriptor.iter_mut().for_each(|value| *value = (*value * scale).sqrt());
+        for value in descriptor {
+            *value = (*value * scale).sqrt();
+        }
     } else {
         let scale = 1.0 / total(descriptor, true).sqrt();
-        descriptor.iter_mut().for_each(|value| *value *= scale);
+        for value in descriptor {
+            *value *= scale;
+        }
+    }
+}
+
+/// Appends a descriptor as the words of its element.
+#[inline(always)]
+pub(super) fn append_words(descriptor: &[f32], element: Element, words: &mut Vec<u32>) {
+    // Adding 2²³ rounds, and leaves the integer in the low bits.
+    let byte = |value: f32| ((value * 512.0).min(255.0) + 8_388_608.0).to_bits() as u8;
+    let (fours, _) = descriptor.as_chunks::<4>();
+    match element {
+        Element::U8 => words.extend(fours.iter().map(|four| u32::from_ne_bytes(four.map(byte)))),
+        Element::F32 => words.extend(descriptor.iter().map(|value| value.to_bits())),
     }
 }

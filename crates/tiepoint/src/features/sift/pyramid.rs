@@ -3,16 +3,26 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::cpu::{self, Sources};
-use super::plan::Plan;
-use super::space::{Extent, Space};
-use super::{gpu, tiles};
-use crate::device::{Gpu, lock};
+use super::cpu::CpuStages;
+use super::gpu::GpuStages;
+use super::plan::{Octave, SiftPlan};
+use super::space::Space;
+use super::tiling;
+use crate::device::Gpu;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
 use crate::features::described::Described;
-use crate::features::site::{Site, check_given, wrap};
-use crate::image::Grey;
-use crate::options::choice;
-use crate::{Angles, DescriptorKind, Detector, Engine, Error, Features, Image, Keypoint, Options, Result};
+use crate::features::descriptors::DescriptorKind;
+use crate::features::detector::{Angles, Detector};
+use crate::features::pipeline::{self, Stages};
+use crate::features::set::{Features, Keypoint};
+use crate::features::site::{self, Site};
+use crate::image::{Grey, Image};
+use crate::locks::lock;
+use crate::options::{Options, choice};
+
+/// A rectangle's sides are held within this ratio, so that its cells stay finite.
+const LARGEST_ASPECT: f32 = 1e4;
 
 choice! {
     /// What [`Pyramid::layer`] shows.
@@ -29,12 +39,17 @@ choice! {
 /// The scale space of one image, from [`Engine::pyramid`].
 pub struct Pyramid<'a> {
     engine: Engine,
-    plan: Plan,
+    plan: SiftPlan,
     image: Grey<'a>,
     /// The sources of the later octaves, made on the CPU when first needed.
-    bases: OnceLock<Vec<Grey<'static>>>,
+    later_sources: OnceLock<Vec<Grey<'static>>>,
     /// The levels on the GPU, made when first needed if they fit it in one piece.
-    space: Mutex<Option<(Arc<Gpu>, Space)>>,
+    space: Mutex<Option<KeptSpace>>,
+}
+
+struct KeptSpace {
+    gpu: Arc<Gpu>,
+    space: Space,
 }
 
 impl<'a> Pyramid<'a> {
@@ -45,66 +60,66 @@ impl<'a> Pyramid<'a> {
             #[cfg(feature = "surf")]
             Detector::Surf(_) => return Err(Error::option("method", detector, "sift or gloh for a pyramid")),
         };
-        let plan = Plan::new(options, detector.kind(), image.width, image.height);
-        Ok(Self { engine: engine.clone(), plan, image, bases: OnceLock::new(), space: Mutex::default() })
+        let plan = SiftPlan::new(options, detector.kind(), [image.width, image.height]);
+        Ok(Self { engine: engine.clone(), plan, image, later_sources: OnceLock::new(), space: Mutex::default() })
     }
 
     /// As [`Engine::describe`].
     pub fn describe(&self, keypoints: &[Keypoint], angles: Angles) -> Result<Features> {
-        check_given(keypoints)?;
-        let angle = |keypoint: &Keypoint| if angles == Angles::Given { wrap(keypoint.angle) } else { 0.0 };
-        let sites =
-            keypoints.iter().map(|keypoint| self.plan.site(Keypoint { angle: angle(keypoint), ..*keypoint }, 0.0));
-        self.describe_sites(sites.collect(), angles == Angles::Computed && !self.plan.options.upright)
+        let keypoints = site::given(keypoints, angles)?;
+        let sites: Vec<Site> = keypoints.into_iter().map(|keypoint| self.plan.site(keypoint, 0.0)).collect();
+        self.describe_sites(sites, angles == Angles::Computed && !self.plan.options.upright)
     }
 
     /// SIFT descriptors of upright rectangles, each `[left, top, width, height]`: 4 × 4 cells that fill it, with no
     /// Gaussian weight. Each keypoint is the centre, with a twelfth of the shorter side as its scale.
     pub fn describe_rectangles(&self, rectangles: &[[f32; 4]]) -> Result<Features> {
-        if self.plan.kind != DescriptorKind::Sift {
-            return Err(Error::option("method", self.plan.kind, "sift to describe rectangles"));
+        if self.plan.format.kind != DescriptorKind::Sift {
+            return Err(Error::option("method", self.plan.format.kind, "sift to describe rectangles"));
         }
-        let site = |(row, &[left, top, width, height]): (usize, &[f32; 4])| {
+        let mut sites = Vec::with_capacity(rectangles.len());
+        for (row, &[left, top, width, height]) in rectangles.iter().enumerate() {
             let keypoint = Keypoint::new(left + 0.5 * width, top + 0.5 * height, width.min(height) / 12.0, 0.0);
-            let refusal = |_| Error::InvalidInput(format!("rectangle {row} must be finite, with sides above 0"));
-            check_given(&[keypoint])
-                .map(|()| self.plan.site(keypoint, (width / height).clamp(1e-4, 1e4)))
-                .map_err(refusal)
-        };
-        self.describe_sites(rectangles.iter().enumerate().map(site).collect::<Result<_>>()?, false)
+            if !site::is_usable(&keypoint) {
+                return Err(Error::InvalidInput(format!("rectangle {row} must be finite, with sides above 0")));
+            }
+            sites.push(self.plan.site(keypoint, (width / height).clamp(1.0 / LARGEST_ASPECT, LARGEST_ASPECT)));
+        }
+        self.describe_sites(sites, false)
     }
 
     fn describe_sites(&self, sites: Vec<Site>, orient: bool) -> Result<Features> {
-        let signed = sites.iter().any(|site| site.keypoint.sign != 0.0);
         let described = match self.engine.gpu()? {
             Some(gpu) => self.describe_on_gpu(gpu, sites, orient)?,
-            None => self.on_cpu(|sources| sources.finish(&sites, orient.into(), self.plan.options.descriptors))?,
+            None => self.engine.parallel(|| self.cpu_stages().describe(&mut (), sites, orient))?,
         };
-        let features = Features { signed, ..super::features(&self.plan, described.into_columns(self.plan.element())) };
-        Ok(features.of_image(&self.image))
+        let features = described.into_features(self.plan.wanted_format());
+        Ok(features.of_image([self.image.width, self.image.height], self.image.range))
     }
 
     fn describe_on_gpu(&self, gpu: Arc<Gpu>, sites: Vec<Site>, orient: bool) -> Result<Described> {
-        let (plan, whole, mut kept) = (&self.plan, Extent::rest(&self.plan, 0), lock(&self.space));
-        let session = &mut self.engine.session(&gpu)?;
-        if !gpu::fits(plan, &whole, session.limits()) {
-            return tiles::describe(&self.engine, session, plan, &self.image, &sites, orient);
+        // The lock outlives the session, so the next thread finds the levels finished.
+        let mut kept = lock(&self.space);
+        let mut stages = GpuStages::new(self.engine.session(&gpu)?, &self.plan, &self.image);
+        let whole = self.plan.rest(0);
+        if !tiling::fits(&self.plan, &whole, gpu.limits()) {
+            return pipeline::describe(&self.engine, &mut stages, &sites, orient);
         }
-        let space = match kept.take().filter(|(owner, _)| Arc::ptr_eq(owner, &gpu)) {
-            Some((_, space)) => space,
-            None => {
-                let pixels = self.image.upload(session)?;
-                let space = Space::new(session, plan, whole, pixels)?;
-                space.build(session, plan).map(|()| space)?
-            }
+        let space = match kept.take() {
+            Some(known) if Arc::ptr_eq(&known.gpu, &gpu) => known.space,
+            _ => stages.load(&whole)?,
         };
-        gpu::describe(session, plan, &kept.insert((gpu, space)).1, sites, orient)
+        stages.describe(&mut kept.insert(KeptSpace { gpu, space }).space, sites, orient)
+    }
+
+    fn cpu_stages(&self) -> CpuStages<'_> {
+        CpuStages::new(&self.engine, &self.plan, &self.image, &self.later_sources)
     }
 
     /// The numbers of the octaves. A pixel of octave `o` is 2^`o` input pixels.
     pub fn octaves(&self) -> Range<i32> {
         let start = self.plan.octaves[0].number;
-        start + self.plan.first as i32..start + self.plan.octaves.len() as i32
+        start + self.plan.first_searched as i32..start + self.plan.octaves.len() as i32
     }
 
     /// How many levels of `layer` an octave has.
@@ -129,33 +144,35 @@ impl<'a> Pyramid<'a> {
             return Err(Error::option("level", level, format!("below {}", self.levels(layer))));
         }
         let index = (octave - self.plan.octaves[0].number) as usize;
-        let (width, height) = (self.plan.octaves[index].width, self.plan.octaves[index].height);
-        let values = self.on_cpu(|sources| {
-            let gaussian = sources.level(index, level)?;
-            let at = |x: usize, y: usize| gaussian[y.min(height - 1) * width + x.min(width - 1)];
-            let slope = |(x, y): (usize, usize)| {
-                (at(x + 1, y) - at(x.saturating_sub(1), y)).hypot(at(x, y + 1) - at(x, y.saturating_sub(1)))
-            };
+        let Octave { width, height, .. } = self.plan.octaves[index];
+        let values = self.engine.parallel(|| {
+            let stages = self.cpu_stages();
+            let gaussian = stages.level(index, level)?;
             Ok(match layer {
                 Layer::Gaussian => gaussian,
                 Layer::Difference => {
-                    sources.level(index, level + 1)?.iter().zip(&gaussian).map(|(upper, lower)| upper - lower).collect()
+                    let next = stages.level(index, level + 1)?;
+                    next.iter().zip(&gaussian).map(|(upper, lower)| upper - lower).collect()
                 }
-                Layer::Gradient => (0..width * height).map(|at| slope((at % width, at / width))).collect(),
+                Layer::Gradient => gradient_magnitudes(&gaussian, width, height),
             })
         })?;
         Image::new(width, height, 1, values)
     }
+}
 
-    fn on_cpu<T: Send>(&self, work: impl FnOnce(&Sources) -> Result<T> + Send) -> Result<T> {
-        let (engine, plan) = (&self.engine, &self.plan);
-        engine.parallel(|| {
-            if self.bases.get().is_none() {
-                _ = self.bases.set(cpu::build(engine, plan, &self.image, false)?.0);
-            }
-            work(&Sources::new(engine, plan, &self.image, self.bases.get().map_or(&[], Vec::as_slice)))
-        })
+/// By central differences, with the edge repeated.
+fn gradient_magnitudes(values: &[f32], width: usize, height: usize) -> Vec<f32> {
+    let at = |x: usize, y: usize| values[y.min(height - 1) * width + x.min(width - 1)];
+    let mut magnitudes = Vec::with_capacity(values.len());
+    for y in 0..height {
+        for x in 0..width {
+            let gx = at(x + 1, y) - at(x.saturating_sub(1), y);
+            let gy = at(x, y + 1) - at(x, y.saturating_sub(1));
+            magnitudes.push(gx.hypot(gy));
+        }
     }
+    magnitudes
 }
 
 impl std::fmt::Debug for Pyramid<'_> {

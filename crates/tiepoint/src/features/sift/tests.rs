@@ -1,11 +1,15 @@
 //! Each stage against its formula, and each kernel against its CPU twin.
 
-use super::cpu::{self, Sources};
-use super::space::stored_levels;
-use super::*;
+use std::sync::OnceLock;
+
+use super::cpu::CpuStages;
+use super::plan::SiftPlan;
+use super::space::{Space, stored_levels};
+use super::{Layer, Sift};
 use crate::features::tests::{agreement, bytes, cosine, rows};
+use crate::features::{Angles, DescriptorKind, Detector, Element, Keypoint, Normalization};
+use crate::image::{Grey, Image};
 use crate::testing::{cpu, engines, gpu_engines, photo, render, texture};
-use crate::{Angles, Detector, Element, Keypoint, Normalization};
 
 /// Options that take each route through the kernels.
 fn variants() -> [Sift; 6] {
@@ -27,14 +31,16 @@ fn variants() -> [Sift; 6] {
 
 #[test]
 fn a_level_damps_a_wave_as_its_gaussian_should() {
-    let (frequency, width) = (0.25, 161);
+    let frequency = 0.25;
+    let width = 161;
     let wave = |x: f64, y: f64| (frequency * (0.6 * x + 0.8 * y)).sin();
     let pixels: Vec<f32> = (0..width * width).map(|at| wave((at % width) as f64, (at / width) as f64) as f32).collect();
-    let image = crate::Image::new(width, width, 1, pixels).unwrap().with_range(0.0, 1.0).unwrap();
+    let image = Image::new(width, width, 1, pixels).unwrap().with_range(0.0, 1.0).unwrap();
     for first_octave in [-1, 0] {
         let pyramid = cpu().pyramid(&image, Sift::default().first_octave(first_octave)).unwrap();
         for (octave, level) in (first_octave..2).flat_map(|octave| (0..6).map(move |level| (octave, level))) {
-            let (pixel, layer) = (2f64.powi(octave), pyramid.layer(Layer::Gaussian, octave, level).unwrap());
+            let pixel = 2f64.powi(octave);
+            let layer = pyramid.layer(Layer::Gaussian, octave, level).unwrap();
             let sigma = 1.6 * (level as f64 / 3.0).exp2() * pixel;
             // The image is taken to have a variance of ¼, and interpolating to twice the size adds ⅛.
             let variance = sigma * sigma - 0.25 + if first_octave < 0 { 0.125 } else { 0.0 };
@@ -54,22 +60,24 @@ fn gpu_levels_equal_the_cpu_ones_at_every_pixel() {
     let image = photo(1, 131, 98);
     let grey = Grey::new(&image);
     for (engine, options) in gpu_engines().iter().flat_map(|engine| variants().map(|options| (engine, options))) {
-        let plan = Plan::new(&options, DescriptorKind::Sift, grey.width, grey.height);
+        let plan = SiftPlan::new(&options, DescriptorKind::Sift, [grey.width, grey.height]);
         let mut session = engine.session(&engine.gpu().unwrap().unwrap()).unwrap();
         let pixels = grey.upload(&mut session).unwrap();
-        let space = Space::new(&mut session, &plan, Extent::rest(&plan, 0), pixels).unwrap();
+        let mut space = Space::new(&mut session, &plan, plan.rest(0), pixels).unwrap();
         space.build(&mut session, &plan).unwrap();
-        let levels: Vec<f32> = session.read(&space.levels, 0..space.levels.bytes() / 4).unwrap();
-        let bases = cpu::build(cpu(), &plan, &grey, false).unwrap().0;
-        for (layout, level) in
-            space.layouts.iter().flat_map(|layout| stored_levels(&plan).map(move |level| (layout, level)))
-        {
-            let twin = Sources::new(cpu(), &plan, &grey, &bases).level(layout.index as usize, level).unwrap();
-            let start = layout.levels + (level as u32 - layout.first_stored) * layout.pitch * layout.height;
-            let rows = twin.chunks(layout.width as usize).zip(levels[start as usize..].chunks(layout.pitch as usize));
-            let worst =
-                rows.flat_map(|(a, b)| a.iter().zip(b)).map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp).unwrap();
-            assert!(worst < 2e-6, "{engine:?}, octave {}, level {level}: {worst} under {options:?}", layout.index);
+        let levels = session.read(&space.levels).unwrap();
+        drop(session);
+        let sources = OnceLock::new();
+        let twin = CpuStages::new(cpu(), &plan, &grey, &sources);
+        for layout in &space.layouts {
+            let [width, height, pitch] = [layout.width, layout.height, layout.pitch].map(|side| side as usize);
+            for (stored, level) in stored_levels(&plan).enumerate() {
+                let truth = twin.level(layout.index as usize, level).unwrap();
+                let found = &levels[layout.levels_start as usize + stored * pitch * height..];
+                let pairs = truth.chunks(width).zip(found.chunks(pitch)).flat_map(|(a, b)| a.iter().zip(b));
+                let worst = pairs.map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp).unwrap();
+                assert!(worst < 2e-6, "{engine:?}, octave {}, level {level}: {worst} under {options:?}", layout.index);
+            }
         }
     }
 }
@@ -93,7 +101,7 @@ fn a_ramp_gives_its_own_direction_and_fills_only_that_bin() {
     for (engine, angle) in engines().flat_map(|engine| [0.0f32, 0.7, 3.3, 5.9].map(|angle| (engine, angle))) {
         let pixels: Vec<f32> =
             (0..90 * 90).map(|at| 0.005 * ((at % 90) as f32 * angle.cos() + (at / 90) as f32 * angle.sin())).collect();
-        let image = crate::Image::new(90, 90, 1, pixels).unwrap().with_range(0.0, 1.0).unwrap();
+        let image = Image::new(90, 90, 1, pixels).unwrap().with_range(0.0, 1.0).unwrap();
         for (detector, directions) in [(Detector::default(), 8), (Detector::Gloh(Sift::default()), 16)] {
             let pyramid = engine.pyramid(&image, detector).unwrap();
             let found = pyramid.describe(&[Keypoint::new(44.3, 45.1, 2.5, 0.0)], Angles::Computed).unwrap();
@@ -127,7 +135,8 @@ fn options_have_their_stated_effects() {
     let image = photo(4, 200, 150);
     let detect = |options: Sift| cpu().detect(&image, options).unwrap();
     let keypoints = |options: Sift| detect(options).keypoints().unwrap().to_vec();
-    let (default, all) = (Sift::default, keypoints(Sift::default()));
+    let default = Sift::default;
+    let all = keypoints(default());
     assert_eq!(
         keypoints(default().contrast(0.07)),
         all.iter().copied().filter(|at| at.response > 0.07 / 3.0).collect::<Vec<_>>()

@@ -5,13 +5,18 @@
 
 use fearless_simd::prelude::*;
 
-use super::blur::{Blur, Plane};
-use super::plan::Plan;
-use crate::features::lanes::{WIDEST, lane_numbers, load, store};
-use crate::features::site::{Rect, Site};
+use super::blur::{Blur, Raster};
+use super::plan::SiftPlan;
+use crate::features::lanes::{WIDEST, lane_numbers, load, store, turns};
+use crate::features::site::{FARTHEST_POSITION, Site};
+use crate::features::tile::Rect;
 use crate::image::Grey;
 
+/// Gradients in a batch, which with their shares fit the first-level cache.
 pub(super) const BATCH: usize = 256;
+/// Given scales are held between these, in octave pixels, so that weights and extents stay finite.
+const LEAST_SIGMA: f32 = 0.05;
+pub(super) const LARGEST_SIGMA: f32 = 1e6;
 
 /// A site in the pixels of its octave.
 pub(super) struct Place {
@@ -21,10 +26,13 @@ pub(super) struct Place {
 }
 
 impl Place {
-    pub fn new(plan: &Plan, site: &Site) -> Self {
-        let (at, unit) = (&site.keypoint, 1.0 / plan.octaves[site.octave()].pixel_size());
-        let [x, y] = [at.x, at.y].map(|position| (position * unit).clamp(-1e8, 1e8));
-        Self { x, y, sigma: (at.scale * unit).clamp(0.05, 1e6) }
+    pub fn new(plan: &SiftPlan, site: &Site) -> Self {
+        let unit = 1.0 / plan.octaves[site.octave()].pixel_size();
+        Self {
+            x: (site.keypoint.x * unit).clamp(-FARTHEST_POSITION, FARTHEST_POSITION),
+            y: (site.keypoint.y * unit).clamp(-FARTHEST_POSITION, FARTHEST_POSITION),
+            sigma: (site.keypoint.scale * unit).clamp(LEAST_SIGMA, LARGEST_SIGMA),
+        }
     }
 }
 
@@ -63,12 +71,16 @@ impl Outline {
                 (half * -1.0, half)
             }
             Self::Turned { along, across, cos, sin } => {
-                // |dx·cos + dy·sin| ≤ along and |dy·cos − dx·sin| ≤ across.
-                let (over_cos, over_sin) =
-                    (1.0 / cos.abs().max(1e-6).copysign(cos), 1.0 / sin.abs().max(1e-6).copysign(sin));
-                let (first, second) = (dy * (-sin * over_cos), dy * (cos * over_sin));
-                let (first_half, second_half) = (along * over_cos.abs(), across * over_sin.abs());
-                ((first - first_half).max(second - second_half), (first + first_half).min(second + second_half))
+                // The row crosses the strips |dx·cos + dy·sin| ≤ along and |dy·cos − dx·sin| ≤ across in a span each.
+                let over_cos = 1.0 / cos.abs().max(1e-6).copysign(cos);
+                let over_sin = 1.0 / sin.abs().max(1e-6).copysign(sin);
+                let first_middle = dy * (-sin * over_cos);
+                let second_middle = dy * (cos * over_sin);
+                let first_half = along * over_cos.abs();
+                let second_half = across * over_sin.abs();
+                let least = (first_middle - first_half).max(second_middle - second_half);
+                let greatest = (first_middle + first_half).min(second_middle + second_half);
+                (least, greatest)
             }
         }
     }
@@ -89,41 +101,49 @@ impl Batch {
     /// dx, dy, the gradient's magnitude, and its direction in turns.
     #[inline(always)]
     pub fn polar<S: Simd>(&self, simd: S, at: usize) -> [S::f32s; 4] {
-        let (gx, gy) = (load(simd, &self.gx, at), load(simd, &self.gy, at));
+        let gx = load(simd, &self.gx, at);
+        let gy = load(simd, &self.gy, at);
         let magnitude = gx.mul_add(gx, gy * gy).sqrt().min(self.largest_magnitude);
-        [load(simd, &self.dx, at), load(simd, &self.dy, at), magnitude, crate::features::lanes::turns(simd, gy, gx)]
+        [load(simd, &self.dx, at), load(simd, &self.dy, at), magnitude, turns(simd, gy, gx)]
     }
 }
 
 /// Scratch memory for reading windows.
 pub(super) struct Window<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a SiftPlan,
     sources: &'a [&'a Grey<'a>],
     blur: Blur,
-    level: [Plane; 1],
+    level: Raster,
     /// The octave and level that `level` holds a part of.
     origin: u32,
     batch: Box<Batch>,
 }
 
 impl<'a> Window<'a> {
-    pub fn new(simd: fearless_simd::Level, plan: &'a Plan, sources: &'a [&'a Grey<'a>]) -> Self {
+    pub fn new(simd: fearless_simd::Level, plan: &'a SiftPlan, sources: &'a [&'a Grey<'a>]) -> Self {
         let empty = [0.0; BATCH + 2 * WIDEST];
         let batch = Box::new(Batch { dx: empty, dy: empty, gx: empty, gy: empty, len: 0, largest_magnitude: 0.0 });
-        Self { plan, sources, blur: Blur::new(simd), level: Default::default(), origin: u32::MAX, batch }
+        Self { plan, sources, blur: Blur::new(simd), level: Raster::default(), origin: u32::MAX, batch }
     }
 
     /// Blurs the box around `outline`, unless it is at hand, and returns its pixels that have all four neighbours.
     pub fn fetch(&mut self, site: &Site, outline: Outline) -> Rect {
-        let (place, octave) = (Place::new(self.plan, site), &self.plan.octaves[site.octave()]);
-        let ([across, down], [x, y]) = (outline.reach(), [place.x, place.y].map(f32::floor));
-        let [left, top] = [place.x - x - across, place.y - y - down].map(|at| at.ceil().max(-1e8) as i32);
-        let [right, bottom] = [place.x - x + across, place.y - y + down].map(|at| at.floor().min(1e8) as i32 + 1);
-        let region = Rect { left, top, right, bottom }.moved(x as i32, y as i32).within(&octave.bounds().grown(-1));
-        let is_at_hand = self.origin == site.origin && region.within(&self.level[0].region.grown(-1)) == region;
+        let place = Place::new(self.plan, site);
+        let octave = &self.plan.octaves[site.octave()];
+        let [across, down] = outline.reach();
+        let first = |at: f32, reach: f32| (at - at.floor() - reach).ceil().max(-FARTHEST_POSITION) as i32;
+        let end = |at: f32, reach: f32| (at - at.floor() + reach).floor().min(FARTHEST_POSITION) as i32 + 1;
+        let around = Rect {
+            left: first(place.x, across),
+            top: first(place.y, down),
+            right: end(place.x, across),
+            bottom: end(place.y, down),
+        };
+        let region = around.moved(place.x.floor() as i32, place.y.floor() as i32).within(&octave.bounds().grown(-1));
+        let is_at_hand = self.origin == site.origin && region.within(&self.level.region.grown(-1)) == region;
         if !region.is_empty() && !is_at_hand {
-            let filter = &octave.filters[site.level()..=site.level()];
-            self.blur.run(self.sources[site.octave()], filter, region.grown(1), &mut self.level);
+            let filter = &octave.filters[site.level()];
+            self.blur.run_one(self.sources[site.octave()], filter, region.grown(1), &mut self.level);
             self.origin = site.origin;
         }
         region
@@ -132,29 +152,40 @@ impl<'a> Window<'a> {
     /// Hands the gradient at every pixel within `outline` to `consume`.
     #[inline(always)]
     pub fn read<S: Simd>(&mut self, simd: S, site: &Site, outline: Outline, mut consume: impl FnMut(&Batch)) {
-        let (place, region) = (Place::new(self.plan, site), self.fetch(site, outline));
+        let region = self.fetch(site, outline);
         if region.is_empty() {
             return;
         }
         // Offsets are taken from the whole pixel, so that they round alike anywhere in a large image.
-        let (x, y) = (place.x.floor(), place.y.floor());
-        let (x_rest, y_rest) = (place.x - x, place.y - y);
-        let (level, batch, lanes) = (&self.level[0], &mut *self.batch, S::f32s::LEN);
-        let (values, pitch) = (level.values(), level.pitch);
+        let place = Place::new(self.plan, site);
+        let x = place.x.floor() as i32;
+        let y = place.y.floor() as i32;
+        let x_rest = place.x - place.x.floor();
+        let y_rest = place.y - place.y.floor();
+        let lanes = S::f32s::LEN;
+        let level = &self.level;
+        let values = level.values();
+        let pitch = level.pitch;
+        let batch = &mut *self.batch;
+
         // The GPU sums in fixed point and needs a bound. Only outliers far beyond white reach it.
-        let centre = level
-            .index((x as i32).clamp(region.left, region.right - 1), (y as i32).clamp(region.top, region.bottom - 1));
+        let centre = level.index(x.clamp(region.left, region.right - 1), y.clamp(region.top, region.bottom - 1));
         batch.largest_magnitude = 2.0 * values[centre].abs().max(1.0);
-        let (mut len, x, y) = (0, x as i32, y as i32);
-        let (leftmost, rightmost) = ((region.left - x) as f32, (region.right - x) as f32);
+
+        let leftmost = (region.left - x) as f32;
+        let rightmost = (region.right - x) as f32;
+        let mut len = 0;
         for first_row in region.rows().step_by(lanes) {
+            // The spans of as many rows as there are lanes.
             let dy = lane_numbers(simd) + (first_row - y) as f32 - y_rest;
             let (least, greatest) = outline.spans(simd, dy);
             let starts = (least + x_rest).ceil().clamp(leftmost, rightmost).to_int::<S::i32s>();
             let ends = ((greatest + x_rest).floor() + 1.0).clamp(leftmost, rightmost).to_int::<S::i32s>();
             for (lane, row) in (first_row..region.bottom).take(lanes).enumerate() {
-                let (mut column, end) = (starts[lane].max(region.left - x), ends[lane].min(region.right - x));
+                let mut column = starts[lane].max(region.left - x);
+                let end = ends[lane].min(region.right - x);
                 while column < end {
+                    // Whole vectors are stored, and the next one overwrites what lies past the span.
                     let around = &values[level.index(x + column, row - 1)..][..2 * pitch + lanes];
                     store(lane_numbers(simd) + (column as f32 - x_rest), &mut batch.dx, len);
                     store(S::f32s::splat(simd, dy[lane]), &mut batch.dy, len);

@@ -1,4 +1,4 @@
-//! The CPU pipeline for one tile. Call it on the engine's threads.
+//! The stages on the CPU.
 
 use fearless_simd::dispatch;
 
@@ -6,66 +6,121 @@ use super::describe::Describer;
 use super::hessian::Strips;
 use super::integral::Integral;
 use super::maxima::Search;
-use super::plan::Plan;
-use super::{Backend, Found, Tile};
+use super::plan::SurfPlan;
+use super::tiling;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::features::budget::Quota;
 use crate::features::described::Described;
+use crate::features::pipeline::Stages;
+use crate::features::set::Keypoint;
 use crate::features::site::Site;
 use crate::features::tasks::in_order;
+use crate::features::tile::Tile;
 use crate::image::Grey;
-use crate::{Engine, Result};
 
-/// Rows of samples in one task.
+/// Rows of samples in one task. Each task computes two more, which is 4%.
 const BAND: usize = 48;
 /// Keypoints in one task.
 const CHUNK: usize = 64;
+/// Keypoints are visited in bands of this many rows, whose sums stay in the cache.
+const CACHED_ROWS: i32 = 128;
+/// A tile's pixels, as floats, and its sums.
+const BYTES_A_PIXEL: usize = 8;
 
-pub(super) struct Cpu<'a>(pub &'a Engine, pub &'a Plan);
+/// It must be used inside [`Engine::parallel`].
+pub(super) struct CpuStages<'a> {
+    engine: &'a Engine,
+    plan: &'a SurfPlan,
+    image: &'a Grey<'a>,
+    /// Of all sites found so far.
+    pub covariances: Vec<[f32; 3]>,
+}
 
-impl Backend for Cpu<'_> {
-    type Integral = Integral;
+impl<'a> CpuStages<'a> {
+    pub fn new(engine: &'a Engine, plan: &'a SurfPlan, image: &'a Grey) -> Self {
+        Self { engine, plan, image, covariances: Vec::new() }
+    }
+}
 
-    fn largest_area(&self) -> usize {
-        self.0.memory_budget() / 8
+pub(super) struct Space {
+    tile: Tile,
+    integral: Integral,
+}
+
+/// A keypoint, and the room for its descriptor, which may be empty.
+struct Row<'a> {
+    keypoint: &'a mut Keypoint,
+    descriptor: &'a mut [f32],
+}
+
+impl Stages for CpuStages<'_> {
+    type Space = Space;
+
+    fn tiles(&self, given: Option<&[Site]>) -> Result<Vec<Tile>> {
+        tiling::tiles(self.plan, self.engine.memory_budget() / BYTES_A_PIXEL, given)
     }
 
-    fn integrate(&mut self, pixels: &Grey) -> Result<Integral> {
-        Ok(self.0.stage("integral", || Integral::new(self.0.simd(), pixels)))
+    fn is_in(&self, tile: &Tile, site: &Site) -> bool {
+        tiling::is_in(self.plan, tile, site)
     }
 
-    fn find(&mut self, integral: &Integral, tile: Tile) -> Result<Found> {
-        let Self(engine, plan) = *self;
-        let search = Search { plan, integral, region: tile.region, core: tile.core };
+    fn load(&mut self, tile: &Tile) -> Result<Space> {
+        let pixels = tiling::pixels(self.image, tile);
+        let integral = self.engine.stage("integral", || Integral::new(self.engine.simd(), &pixels));
+        Ok(Space { tile: tile.clone(), integral })
+    }
+
+    fn find(&mut self, Space { tile, integral }: &mut Space) -> Result<Vec<Site>> {
+        let Self { engine, plan, .. } = *self;
+        // A maximum has a sample on each side.
         let mut bands = Vec::new();
-        for octave in plan.octaves.iter().filter(|octave| octave.samples(integral.width).1 >= 3) {
-            let end = octave.samples(integral.height).1.saturating_sub(1);
-            bands.extend((1..end).step_by(BAND).map(|start| (octave, start..end.min(start + BAND))));
+        for octave in plan.octaves.iter().filter(|octave| octave.samples(integral.width) >= 3) {
+            let end = octave.samples(integral.height).saturating_sub(1);
+            for start in (1..end).step_by(BAND) {
+                bands.push((octave, start..end.min(start + BAND)));
+            }
         }
-        let work = |strips: &mut Strips, (octave, rows)| dispatch!(engine.simd(), simd => search.band(simd, strips, octave, rows));
-        let maxima = engine.stage("hessian", || in_order(engine, bands, || Strips::new(integral.width), work))?;
-        let site = |(origin, (keypoint, covariance))| (Site { keypoint, origin, aspect: 0.0 }, covariance);
-        Ok((0..).zip(maxima.into_iter().flatten()).map(site).unzip())
+        let search = Search { plan, integral, tile };
+        let new_strips = || Strips::new(integral.width);
+        let maxima = engine.stage("hessian", || {
+            in_order(engine, bands, new_strips, |strips, (octave, rows)| {
+                search.band(engine.simd(), strips, octave, rows)
+            })
+        })?;
+        let mut sites = Vec::new();
+        for maximum in maxima.into_iter().flatten() {
+            sites.push(Site { keypoint: maximum.keypoint, origin: self.covariances.len() as u32, aspect: 0.0 });
+            self.covariances.push(maximum.covariance);
+        }
+        Ok(sites)
     }
 
-    fn describe(&mut self, integral: &Integral, tile: Tile, sites: Vec<Site>, orients: bool) -> Result<Described> {
-        let Self(engine, plan) = *self;
-        let (describer, length) = (Describer::new(&plan.options, integral, tile.region), plan.length());
-        let mut all = Described { words: vec![0; sites.len() * length], sites };
-        let descriptors = bytemuck::cast_slice_mut::<_, f32>(&mut all.words).chunks_mut(length.max(1));
-        let mut rows: Vec<_> =
-            all.sites.iter_mut().zip(descriptors.map(Some).chain(std::iter::repeat_with(|| None))).collect();
-        // Going through the image in order keeps its sums in the cache.
-        rows.sort_by_cached_key(|(site, _)| (site.keypoint.y as i32 / 128, site.keypoint.x as i32));
-        let work = |(): &mut (), rows: &mut [(&mut Site, Option<&mut [f32]>)]| {
-            dispatch!(engine.simd(), simd => for (Site { keypoint, .. }, descriptor) in rows {
-                if orients {
+    fn finish(&mut self, space: &mut Space, found: Vec<Site>, quota: &Quota) -> Result<Described> {
+        self.describe(space, quota.choose(&found), !self.plan.options.upright)
+    }
+
+    fn describe(&mut self, space: &mut Space, mut sites: Vec<Site>, orient: bool) -> Result<Described> {
+        let Self { engine, plan, .. } = *self;
+        let describer = Describer::new(&plan.options, &space.integral, space.tile.region);
+        let mut words = vec![0; sites.len() * plan.dimension()];
+        let mut descriptors = bytemuck::cast_slice_mut::<u32, f32>(&mut words).chunks_mut(plan.dimension().max(1));
+        let mut rows = Vec::with_capacity(sites.len());
+        for site in &mut sites {
+            rows.push(Row { keypoint: &mut site.keypoint, descriptor: descriptors.next().unwrap_or_default() });
+        }
+        rows.sort_by_cached_key(|row| (row.keypoint.y as i32 / CACHED_ROWS, row.keypoint.x as i32));
+        let work = |(): &mut (), rows: &mut [Row]| {
+            dispatch!(engine.simd(), simd => for Row { keypoint, descriptor } in rows {
+                if orient {
                     keypoint.angle = describer.orient(simd, keypoint);
                 }
-                if let Some(descriptor) = descriptor {
+                if !descriptor.is_empty() {
                     describer.describe(simd, keypoint, descriptor);
                 }
             });
         };
         engine.stage("orient and describe", || in_order(engine, rows.chunks_mut(CHUNK).collect(), || (), work))?;
-        Ok(all)
+        Ok(Described { sites, words })
     }
 }

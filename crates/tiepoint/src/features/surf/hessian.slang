@@ -4,52 +4,83 @@
 #include "plan.slang"
 
 struct Responding {
-    Filter filters[6];
-    Grid grid;
+    DeviceFilter filters[MOST_INTERVALS];
+    SampleGrid grid;
     int outputs;  // of a workgroup, along a row
     float cross_weight;
 };
 
-// As `Strips` in `hessian.rs`.
-groupshared int strips[4][1024];
+[Shared] static const int HESSIAN_THREADS = 256;
+// The columns of the integral image that a workgroup may read.
+[Shared] static const int LONGEST_SPAN = 1024;
 
-// The entries at both ends of a span of rows, the upper with `side` as its sign.
-int down(StructuredBuffer<int> sums, int at, int pitch, int whole, float part, int unit, int side) {
-    int outer = int(part * unit), lower = at + (whole + 1) * pitch, upper = at - whole * pitch;
-    return (unit - outer) * (sums[lower] + side * sums[upper]) + outer * (sums[lower + pitch] + side * sums[upper - pitch]);
+// Sums down the columns: over the spans WIDTH, LENGTH and MIDDLE, and the lower minus the upper squares.
+static const int SQUARES = 3;
+groupshared int strips[4][LONGEST_SPAN];
+
+// The entries at both ends of a span of rows, the upper with `sign`, times `unit`.
+int down(StructuredBuffer<int> sums, int at, int pitch, int whole, float part, int unit, int sign) {
+    int outer_weight = int(part * unit);
+    int lower = at + (whole + 1) * pitch;
+    int upper = at - whole * pitch;
+    int inner = sums[lower] + sign * sums[upper];
+    int outer = sums[lower + pitch] + sign * sums[upper - pitch];
+    return (unit - outer_weight) * inner + outer_weight * outer;
 }
 
-float across(int strip, int x, int whole, float part) {
+// The sum of a strip over a span around column `x`.
+float across(int strip, int x, DeviceFilter filter, int span) {
+    int whole = filter.wholes[span];
     float inner = strips[strip][x + whole + 1] - strips[strip][x - whole];
-    return (float(strips[strip][x + whole + 2] - strips[strip][x - whole - 1]) - inner) * part + inner;
+    float outer = strips[strip][x + whole + 2] - strips[strip][x - whole - 1];
+    return (outer - inner) * filter.parts[span] + inner;
 }
 
 int ends(int x, int whole) {
-    return strips[3][x + whole + 1] + strips[3][x - whole];
+    return strips[SQUARES][x + whole + 1] + strips[SQUARES][x - whole];
 }
 
-[shader("compute")][numthreads(256, 1, 1)]
-void surf_hessian(uint3 group : SV_GroupID, uint thread : SV_GroupIndex, uniform StructuredBuffer<int> sums,
-                  uniform RWStructuredBuffer<float> responses, uniform Responding p) {
-    Grid grid = p.grid;
-    int first = group.x * p.outputs, outputs = min(p.outputs, grid.columns - first);
-    int count = (outputs - 1) * grid.step + 2 * grid.border + 2;
-    int start = (grid.first + int(group.y) * grid.step) * grid.pitch + grid.first + first * grid.step - grid.border;
-    [ForceUnroll] for (int interval = 0; interval < 6; interval++) {
+// The squares to the right of column `x`, minus those to its left.
+float opposed(int x, DeviceFilter filter) {
+    int far = ends(x, filter.wholes[FAR]);
+    int near = ends(x, filter.near_whole);
+    float far_rim = ends(x, filter.wholes[FAR] + 1) - far;
+    float near_rim = ends(x, filter.near_whole + 1) - near;
+    return float(far - near) + far_rim * filter.parts[FAR] - near_rim * filter.near_part;
+}
+
+[shader("compute")][numthreads(HESSIAN_THREADS, 1, 1)]
+void surf_hessian(uint3 group : SV_GroupID, uint thread : SV_GroupIndex,
+                  uniform StructuredBuffer<int> sums,
+                  uniform RWStructuredBuffer<float> responses,
+                  uniform Responding p) {
+    SampleGrid grid = p.grid;
+    int first = group.x * p.outputs;
+    int outputs = min(p.outputs, grid.columns - first);
+    int columns = (outputs - 1) * grid.step + 2 * grid.border + 2;
+    int y = grid.first + int(group.y) * grid.step;
+    int start = y * grid.pitch + grid.first + first * grid.step - grid.border;
+    [ForceUnroll] for (int interval = 0; interval < MOST_INTERVALS; interval++) {
         if (interval >= grid.intervals) break;
-        Filter f = p.filters[interval];
-        for (int i = thread; i < count; i += 256) {
-            [ForceUnroll] for (int k = 0; k < 3; k++) strips[k][i] = down(sums, start + i, grid.pitch, f.wholes[k], f.parts[k], f.unit, -1);
-            strips[3][i] = down(sums, start + i, grid.pitch, f.wholes.w, f.parts.w, f.unit, 1)
-                - down(sums, start + i, grid.pitch, f.near_whole, f.near_part, f.unit, 1);
+        DeviceFilter filter = p.filters[interval];
+        for (int i = thread; i < columns; i += HESSIAN_THREADS) {
+            int at = start + i;
+            [ForceUnroll] for (int span = WIDTH; span <= MIDDLE; span++) {
+                strips[span][i] = down(sums, at, grid.pitch, filter.wholes[span], filter.parts[span], filter.unit, -1);
+            }
+            int far = down(sums, at, grid.pitch, filter.wholes[FAR], filter.parts[FAR], filter.unit, 1);
+            int near = down(sums, at, grid.pitch, filter.near_whole, filter.near_part, filter.unit, 1);
+            strips[SQUARES][i] = far - near;
         }
         GroupMemoryBarrierWithGroupSync();
-        for (int i = thread; i < outputs; i += 256) {
-            int x = grid.border + i * grid.step, far = ends(x, f.wholes.w), near = ends(x, f.near_whole);
-            float xx = (across(0, x, f.wholes.y, f.parts.y) - f.ratio * across(0, x, f.wholes.z, f.parts.z)) * f.gain;
-            float yy = (across(1, x, f.wholes.x, f.parts.x) - f.ratio * across(2, x, f.wholes.x, f.parts.x)) * f.gain;
-            float xy = (float(far - near) + float(ends(x, f.wholes.w + 1) - far) * f.parts.w - float(ends(x, f.near_whole + 1) - near) * f.near_part) * f.gain;
-            responses[grid.start + (interval * grid.rows + group.y) * grid.columns + first + i] = xx * yy - p.cross_weight * xy * xy;
+
+        for (int i = thread; i < outputs; i += HESSIAN_THREADS) {
+            int x = grid.border + i * grid.step;
+            float xx = (across(WIDTH, x, filter, LENGTH) - filter.ratio * across(WIDTH, x, filter, MIDDLE)) * filter.gain;
+            float yy = (across(LENGTH, x, filter, WIDTH) - filter.ratio * across(MIDDLE, x, filter, WIDTH)) * filter.gain;
+            float xy = opposed(x, filter) * filter.gain;
+            uint at = grid.start + (interval * grid.rows + group.y) * grid.columns + first + i;
+            responses[at] = xx * yy - p.cross_weight * xy * xy;
         }
         GroupMemoryBarrierWithGroupSync();
     }

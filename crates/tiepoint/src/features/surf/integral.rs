@@ -24,21 +24,18 @@ pub(super) struct Integral {
 
 impl Integral {
     pub fn new(level: Level, image: &Grey) -> Self {
-        let (width, height) = (image.width, image.height);
-        let (mut sums, mut along) = (Vec::with_capacity((width + 1) * (height + 1)), vec![0i32; width + 1]);
-        sums.extend_from_slice(&along);
+        let Grey { width, height, .. } = *image;
+        let round = |&value: &f32| (value.clamp(-FARTHEST, FARTHEST) * FLOAT_WHITE).round_ties_even() as i32;
+        let mut row = vec![0; width + 1];
+        let mut sums = Vec::with_capacity((width + 1) * (height + 1));
+        sums.extend_from_slice(&row);
         dispatch!(level, _ => for y in 0..height {
-            let (mut sum, row) = (0i32, y * width..(y + 1) * width);
-            let add = |(entry, value): (&mut i32, i32)| {
-                sum = sum.wrapping_add(value);
-                *entry = entry.wrapping_add(sum);
-            };
-            let round = |&value: &f32| (value.clamp(-FARTHEST, FARTHEST) * FLOAT_WHITE).round_ties_even() as i32;
+            let range = y * width..(y + 1) * width;
             match &image.pixels {
-                GreyPixels::U8(pixels) => along[1..].iter_mut().zip(pixels[row].iter().map(|&value| value.into())).for_each(add),
-                GreyPixels::F32(pixels) => along[1..].iter_mut().zip(pixels[row].iter().map(round)).for_each(add),
+                GreyPixels::U8(pixels) => add_running_sums(&mut row[1..], pixels[range].iter().copied().map(i32::from)),
+                GreyPixels::F32(pixels) => add_running_sums(&mut row[1..], pixels[range].iter().map(round)),
             }
-            sums.extend_from_slice(&along);
+            sums.extend_from_slice(&row);
         });
         Self { sums, width, height, white: white(matches!(image.pixels, GreyPixels::U8(_))) }
     }
@@ -51,7 +48,16 @@ impl Integral {
     /// The mean over the pixels within `across` columns and `down` rows of one.
     pub fn mean(&self, x: i32, y: i32, across: i32, down: i32) -> f32 {
         let strip = |row: &[i32]| row[(x + across + 1) as usize].wrapping_sub(row[(x - across) as usize]);
-        strip(self.row(y + down + 1)).wrapping_sub(strip(self.row(y - down))) as f32
-            / ((2 * across + 1) * (2 * down + 1)) as f32
+        let sum = strip(self.row(y + down + 1)).wrapping_sub(strip(self.row(y - down)));
+        sum as f32 / ((2 * across + 1) * (2 * down + 1)) as f32
+    }
+}
+
+#[inline(always)]
+fn add_running_sums(entries: &mut [i32], values: impl Iterator<Item = i32>) {
+    let mut sum = 0i32;
+    for (entry, value) in entries.iter_mut().zip(values) {
+        sum = sum.wrapping_add(value);
+        *entry = entry.wrapping_add(sum);
     }
 }

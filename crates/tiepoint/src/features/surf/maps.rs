@@ -1,13 +1,14 @@
 //! The maps of the fast Hessian, to look at.
 
-use fearless_simd::dispatch;
-
-use super::Surf;
 use super::hessian::Strips;
 use super::integral::Integral;
-use super::plan::Plan;
+use super::options::Surf;
+use super::plan::SurfPlan;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
 use crate::features::detector::grey;
-use crate::{Engine, Error, Image, Options, Result};
+use crate::image::Image;
+use crate::options::Options;
 
 /// The derivatives and the response of one SURF filter, as `f32` images. They are 0 where an octave's largest
 /// filter would leave the image.
@@ -41,17 +42,21 @@ impl Engine {
                 return Err(Error::option(name, value, format!("below {count}")));
             }
         }
-        let (plan, integral) =
-            (Plan::new(options, image.width(), image.height())?, Integral::new(self.simd(), &grey(self, image)?));
-        let (octave, mut strips) = (&plan.octaves[octave], Strips::new(image.width()));
-        let (step, (first, columns), (_, rows)) =
-            (octave.step as usize, octave.samples(image.width()), octave.samples(image.height()));
-        let (width, height, skipped) =
-            (image.width().div_ceil(step), image.height().div_ceil(step), first as usize / step);
+        let plan = SurfPlan::new(options, [image.width(), image.height()])?;
+        let integral = Integral::new(self.simd(), &grey(self, image)?);
+        let octave = &plan.octaves[octave];
+        let filter = &octave.filters[interval];
+        let step = octave.step as usize;
+        let width = image.width().div_ceil(step);
+        let height = image.height().div_ceil(step);
         let mut maps = [(); 4].map(|()| vec![0.0; width * height]);
-        for row in (skipped..skipped + rows).filter(|_| columns > 0) {
-            let mut rows = maps.each_mut().map(|map| &mut map[row * width + skipped..]);
-            dispatch!(self.simd(), simd => strips.row(simd, &integral, (octave, interval), plan.cross_weight, (row * step) as i32, &mut rows));
+        if octave.samples(image.width()) > 0 {
+            let mut strips = Strips::new(image.width());
+            let skipped = octave.first_sample() as usize / step;
+            for row in skipped..skipped + octave.samples(image.height()) {
+                let mut rows = maps.each_mut().map(|map| &mut map[row * width + skipped..]);
+                strips.fill(self.simd(), &integral, octave, filter, plan.cross_weight, (row * step) as i32, &mut rows);
+            }
         }
         let [response, dxx, dyy, dxy] = maps.map(|map| Image::new(width, height, 1, map));
         Ok(HessianMaps { dxx: dxx?, dyy: dyy?, dxy: dxy?, response: response?, step })

@@ -2,116 +2,125 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::hessian::Strips;
 use super::integral::Integral;
-use super::plan::{Octave, Plan, SCALE_A_SIZE};
-use crate::Keypoint;
-use crate::features::fit::Cube;
+use super::plan::{Filter, Octave, SCALE_A_SIZE, Span, SurfPlan};
+use crate::features::fit::{Cube, NEAR_TIE};
 use crate::features::lanes::{WIDEST, load};
-use crate::features::site::Rect;
+use crate::features::set::Keypoint;
+use crate::features::tile::Tile;
 
-/// The largest offset of the fit that is accepted.
+/// The largest offset of the fit that is accepted: beyond it, the quadratic has left its samples.
 const LARGEST_OFFSET: f32 = 1.0;
 
-/// A keypoint and the covariance of its position.
-pub(super) type Maximum = (Keypoint, [f32; 3]);
+pub(super) struct Maximum {
+    pub keypoint: Keypoint,
+    /// Of its position: xx, xy, yy.
+    pub covariance: [f32; 3],
+}
+
+/// The last three rows of one filter size's responses, the oldest first.
+type Recent = [Vec<f32>; 3];
 
 pub(super) struct Search<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a SurfPlan,
+    /// Of the tile's region.
     pub integral: &'a Integral,
-    /// The part of the image that `integral` covers, and the part of that whose maxima count.
-    pub region: Rect,
-    pub core: Rect,
+    pub tile: &'a Tile,
 }
 
 impl Search<'_> {
     /// The maxima in some rows of an octave's samples. Only three rows of responses exist at a time.
-    #[inline(always)]
-    pub fn band<S: Simd>(&self, simd: S, strips: &mut Strips, octave: &Octave, rows: Range<usize>) -> Vec<Maximum> {
-        let ((first, count), lanes, mut found) = (octave.samples(self.integral.width), S::f32s::LEN, Vec::new());
-        let mut recent = vec![[(); 3].map(|()| vec![0.0; count + WIDEST]); octave.filters.len()];
+    pub fn band(&self, level: Level, strips: &mut Strips, octave: &Octave, rows: Range<usize>) -> Vec<Maximum> {
+        let count = octave.samples(self.integral.width);
+        let pixel = |sample: usize| octave.first_sample() + sample as i32 * octave.step;
+        let mut recent: Vec<Recent> = vec![[(); 3].map(|()| vec![0.0; count + WIDEST]); octave.filters.len()];
+        let mut candidates = Vec::new();
+        let mut found = Vec::new();
         for row in rows.start - 1..=rows.end {
-            let y = first + row as i32 * octave.step;
-            for (interval, recent) in recent.iter_mut().enumerate() {
+            for (filter, recent) in octave.filters.iter().zip(&mut recent) {
                 recent.rotate_left(1);
-                strips.row(simd, self.integral, (octave, interval), self.plan.cross_weight, y, &mut [&mut recent[2]]);
+                strips.fill(
+                    level,
+                    self.integral,
+                    octave,
+                    filter,
+                    self.plan.cross_weight,
+                    pixel(row),
+                    &mut [&mut recent[2]],
+                );
             }
-            for (below, planes) in recent.windows(3).enumerate().filter(|_| row > rows.start) {
-                for at in (1..count - 1).step_by(lanes) {
-                    let [above, here, under] = &planes[1];
-                    let beside = load(simd, here, at - 1)
-                        .max(load(simd, here, at + 1))
-                        .max(load(simd, above, at).max(load(simd, under, at)));
-                    let rivals = beside
-                        .max(load(simd, &planes[0][1], at).max(load(simd, &planes[2][1], at)))
-                        .max(self.plan.threshold());
-                    let mut bits = (load(simd, here, at) * 1.0002).simd_ge(rivals).to_bitmask();
-                    while bits != 0 {
-                        let column = at + bits.trailing_zeros() as usize;
-                        if column < count - 1 {
-                            found.extend(self.fit(
-                                octave,
-                                planes,
-                                column,
-                                [first + column as i32 * octave.step, y - octave.step],
-                                below + 1,
-                            ));
-                        }
-                        bits &= bits - 1;
-                    }
+            if row <= rows.start {
+                continue;
+            }
+            for (interval, sizes) in (1..).zip(recent.windows(3)) {
+                dispatch!(level, simd => list_candidates(simd, sizes, count, self.plan.threshold(), &mut candidates));
+                for &column in &candidates {
+                    let around = |row: &Vec<f32>| [row[column - 1], row[column], row[column + 1]];
+                    let cube = Cube([0, 1, 2].map(|size| sizes[size].each_ref().map(around)));
+                    found.extend(self.fit(&cube, octave, interval, pixel(column), pixel(row - 1)));
                 }
             }
         }
         found
     }
 
-    fn fit(
-        &self,
-        octave: &Octave,
-        planes: &[[Vec<f32>; 3]],
-        column: usize,
-        [x, y]: [i32; 2],
-        interval: usize,
-    ) -> Option<Maximum> {
-        let cube = Cube(
-            [0, 1, 2].map(|level| planes[level].each_ref().map(|row| [row[column - 1], row[column], row[column + 1]])),
-        );
-        let (options, step, (whole_x, whole_y)) =
-            (&self.plan.options, octave.step as f32, (x + self.region.left, y + self.region.top));
-        if cube.centre() < self.plan.threshold() || !cube.is_extremum() || !self.core.contains(whole_x, whole_y) {
+    /// `x` and `y` are the pixel of the cube's middle sample, in the tile.
+    fn fit(&self, cube: &Cube, octave: &Octave, interval: usize, x: i32, y: i32) -> Option<Maximum> {
+        let options = &self.plan.options;
+        let image_x = x + self.tile.region.left;
+        let image_y = y + self.tile.region.top;
+        if cube.centre() < self.plan.threshold() || !cube.is_extremum() || !self.tile.core.contains(image_x, image_y) {
             return None;
         }
+        // The covariance is minus the inverse Hessian of the response, in pixels.
         let fit = cube.fit();
-        let [xx, xy, yy] = fit.inverse.map(|entry| -step * step * entry);
-        if !(fit.offset.iter().all(|offset| offset.abs() < LARGEST_OFFSET) && xx > 0.0 && xx * yy > xy * xy) {
+        let step = octave.step as f32;
+        let covariance @ [xx, xy, yy] = fit.inverse.map(|entry| -step * step * entry);
+        let is_definite = xx > 0.0 && xx * yy > xy * xy;
+        if !(fit.offset.iter().all(|offset| offset.abs() < LARGEST_OFFSET) && is_definite) {
             return None;
         }
-        let (offset, response) = if options.subpixel { (fit.offset, fit.value) } else { ([0.0; 3], cube.centre()) };
-        // The sign of Dxx + Dyy, from boxes of whole pixels.
-        let [width, length, middle] = [0, 1, 2]
-            .map(|at| octave.filters[interval].spans[at])
-            .map(|span| (span.whole + i32::from(span.part > 0.5)).max(0));
-        let lobes = |length| self.integral.mean(x, y, length, width) + self.integral.mean(x, y, width, length);
-        let sign = if !options.sign {
-            0.0
-        } else if lobes(length) > lobes(middle) {
-            1.0
-        } else {
-            -1.0
+        let offset = if options.subpixel { fit.offset } else { [0.0; 3] };
+        let keypoint = Keypoint {
+            x: image_x as f32 + step * offset[0],
+            y: image_y as f32 + step * offset[1],
+            scale: SCALE_A_SIZE * octave.size(interval as f32 + offset[2]),
+            angle: 0.0,
+            response: if options.subpixel { fit.value } else { cube.centre() },
+            sign: if options.sign { self.laplacian_sign(&octave.filters[interval], x, y) } else { 0.0 },
         };
-        let scale = SCALE_A_SIZE * (octave.sizes.0 + (interval as f32 + offset[2]) * octave.sizes.1);
-        Some((
-            Keypoint {
-                x: whole_x as f32 + step * offset[0],
-                y: whole_y as f32 + step * offset[1],
-                scale,
-                angle: 0.0,
-                response,
-                sign,
-            },
-            [xx, xy, yy],
-        ))
+        Some(Maximum { keypoint, covariance })
+    }
+
+    /// The sign of Dxx + Dyy, from boxes of whole pixels.
+    fn laplacian_sign(&self, filter: &Filter, x: i32, y: i32) -> f32 {
+        let rounded = |span: Span| (span.whole + i32::from(span.part > 0.5)).max(0);
+        let width = rounded(filter.width);
+        let cross = |length| self.integral.mean(x, y, length, width) + self.integral.mean(x, y, width, length);
+        if cross(rounded(filter.length)) > cross(rounded(filter.middle)) { 1.0 } else { -1.0 }
+    }
+}
+
+/// The columns where the middle row of the middle size reaches `threshold` and its six nearest neighbours.
+#[inline(always)]
+fn list_candidates<S: Simd>(simd: S, sizes: &[Recent], count: usize, threshold: f32, columns: &mut Vec<usize>) {
+    let [above, here, under] = &sizes[1];
+    columns.clear();
+    for at in (1..count - 1).step_by(S::f32s::LEN) {
+        let beside = load(simd, here, at - 1).max(load(simd, here, at + 1));
+        let vertical = load(simd, above, at).max(load(simd, under, at));
+        let other_sizes = load(simd, &sizes[0][1], at).max(load(simd, &sizes[2][1], at));
+        let largest = beside.max(vertical).max(other_sizes).max(threshold);
+        let mut bits = (load(simd, here, at) * NEAR_TIE).simd_ge(largest).to_bitmask();
+        while bits != 0 {
+            let column = at + bits.trailing_zeros() as usize;
+            if column < count - 1 {
+                columns.push(column);
+            }
+            bits &= bits - 1;
+        }
     }
 }

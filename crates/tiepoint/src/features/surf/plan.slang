@@ -1,7 +1,16 @@
-// The filters and samples of one octave. `plan.rs` and `gpu.rs` hold the same layouts.
+// The filters and samples of one octave. `plan.rs` explains them.
+#include "../../device/attributes.slang"
 
-struct Filter {
-    int4 wholes;   // of the spans across the lobes, along all three, along the middle one, and to the far edge
+[Shared] static const int MOST_INTERVALS = 6;
+
+// The places of the spans in `wholes` and `parts`.
+static const int WIDTH = 0;
+static const int LENGTH = 1;
+static const int MIDDLE = 2;
+static const int FAR = 3;
+
+struct DeviceFilter {
+    int4 wholes;
     float4 parts;
     int near_whole;
     float near_part;
@@ -9,10 +18,10 @@ struct Filter {
     float ratio;
     float gain;
     float size;
-    int2 unused;
+    int2 padding;  // an array among parameters has elements of a multiple of 16 bytes
 };
 
-struct Grid {
+struct SampleGrid {
     int pitch;  // of the integral image
     int first, step, border;
     int columns, rows, intervals;

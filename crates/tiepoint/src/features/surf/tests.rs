@@ -1,11 +1,13 @@
-use super::*;
+use super::{Orientation, Surf};
 use crate::features::tests::{agreement, rows};
+use crate::features::{Angles, Keypoint};
+use crate::image::{Image, Samples};
 use crate::testing::{cpu, engines, gpu_engines, photo, render, texture};
-use crate::{Image, Samples};
 
 #[test]
 fn the_maps_equal_sums_over_boxes_with_real_sides() {
-    let (image, options) = (photo(1, 90, 80), Surf::default().initial_scale(2.0).edge_scale(0.81));
+    let image = photo(1, 90, 80);
+    let options = Surf::default().initial_scale(2.0).edge_scale(0.81);
     let Samples::U8(pixels) = image.samples() else { unreachable!() };
     // The share of each pixel that lies in the box.
     let overlap = |at: usize, centre: f64, half: f64| {
@@ -17,7 +19,8 @@ fn the_maps_equal_sums_over_boxes_with_real_sides() {
             .sum::<f64>()
     };
     for (octave, interval, f) in [(0, 0, 1.5), (0, 2, 3.5), (1, 1, 5.0)] {
-        let (maps, (x, y)) = (cpu().hessian_maps(&image, &options, octave, interval).unwrap(), (44.0, 38.0));
+        let maps = cpu().hessian_maps(&image, &options, octave, interval).unwrap();
+        let [x, y] = [44.0, 38.0];
         let xx = (sum(x, y, 3.0 * f, 5.0 * f / 3.0) - 3.0 * sum(x, y, f, 5.0 * f / 3.0)) / (f * f);
         let yy = (sum(x, y, 5.0 * f / 3.0, 3.0 * f) - 3.0 * sum(x, y, 5.0 * f / 3.0, f)) / (f * f);
         let square =
@@ -54,7 +57,8 @@ fn a_patch_gives_the_same_features_where_the_sums_have_wrapped() {
 
 #[test]
 fn gpu_features_agree_with_the_cpu_under_every_option() {
-    let (image, default) = (photo(3, 250, 190), Surf::default);
+    let image = photo(3, 250, 190);
+    let default = Surf::default;
     let variants = [
         default(),
         default().extended(true).weighted(true).orientation(Orientation::Fast).sign(false),
@@ -64,13 +68,14 @@ fn gpu_features_agree_with_the_cpu_under_every_option() {
     for (engine, options) in
         gpu_engines().iter().flat_map(|engine| variants.iter().map(move |options| (engine, options)))
     {
-        let (twin, found) = (cpu().detect(&image, options).unwrap(), engine.detect(&image, options).unwrap());
+        let twin = cpu().detect(&image, options).unwrap();
+        let found = engine.detect(&image, options).unwrap();
         assert!(
             twin.len() > 40 && agreement(&twin, &found) >= 0.98,
             "{engine:?}: {} under {options:?}",
             agreement(&twin, &found)
         );
-        let (a, b) = (twin.covariances().unwrap()[0], found.covariances().unwrap()[0]);
+        let [a, b] = [twin, found].map(|features| features.covariances().unwrap()[0]);
         assert!(a.iter().zip(b).all(|(a, b)| (a - b).abs() < 1e-3 * a.abs().max(1.0)));
     }
 }

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
-
 use super::Pair;
 use super::transfer::Transfer;
-use crate::device::{Buffer, Commands, Session, kernel};
+use crate::device::{Buffer, Commands, Session};
 use crate::error::Result;
+use crate::geometry::kernels::{self, HomographyMedian, HomographySolve, HomographySupport, Params};
 use crate::geometry::robust::{Criterion, GpuScorer, Problem, Sampler};
 
 /// Supports are summed as integers, whose sums ignore order. This many make a support of 1, as in the kernel.
@@ -17,22 +16,10 @@ const TILE: usize = 256;
 /// With this many pairs, the sums still fit 32 bits and the tiles one axis of a launch, four times over.
 pub(super) const MOST_PAIRS: usize = 1 << 22;
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Params {
-    pairs: u32,
-    first_trial: u32,
-    trials: u32,
-    seed: u32,
-    ranked: u32,
-    rank: u32,
-    falloff: f32,
-}
-
 /// The pairs on the device, in the sampler's order and in the scoring blocks.
 struct Uploaded {
-    pairs: Buffer,
-    blocks: Buffer,
+    pairs: Buffer<[f32; 4]>,
+    blocks: Buffer<f32>,
 }
 
 #[derive(Default)]
@@ -53,14 +40,14 @@ impl GpuScorer<Transfer> for HomographyScorer {
         let Uploaded { pairs, blocks } = match &mut self.uploaded {
             Some(uploaded) => uploaded,
             empty => empty.insert(Uploaded {
-                pairs: session.upload(&sampler.data)?,
-                blocks: session.upload(problem.scoring_blocks().values())?,
+                pairs: session.upload(&sampler.data)?.cast(),
+                blocks: session.upload(problem.scoring_blocks().values())?.cast(),
             }),
         };
         let count = trials.len();
-        let models = session.allocate::<[f32; 9]>(count)?;
-        let scores = session.allocate::<u32>(count)?;
-        let params = Params {
+        let models = &session.allocate(9 * count)?;
+        let scores = &session.allocate(count)?;
+        let parameters = Params {
             pairs: problem.len() as u32,
             first_trial: trials.start,
             trials: count as u32,
@@ -71,20 +58,27 @@ impl GpuScorer<Transfer> for HomographyScorer {
         };
         let mut commands = Commands::default();
         commands.stage("hypotheses");
-        commands.cover(kernel!("homography_solve"), [count, 1, 1], &[pairs, &models, &scores], &params);
-        let buffers = [&*blocks, &models, &scores];
+        commands.cover(
+            &kernels::HOMOGRAPHY_SOLVE,
+            [count, 1, 1],
+            HomographySolve { pairs, models, scores, parameters },
+        );
         match criterion {
             Criterion::Support => {
                 let tiles = problem.len().div_ceil(TILE);
-                commands.cover(kernel!("homography_support"), [count, tiles, 1], &buffers, &params);
+                let arguments = HomographySupport { blocks, models, scores, parameters };
+                commands.cover(&kernels::HOMOGRAPHY_SUPPORT, [count, tiles, 1], arguments);
             }
-            Criterion::Median => commands.dispatch(kernel!("homography_median"), [count, 1, 1], &buffers, &params),
+            Criterion::Median => {
+                let arguments = HomographyMedian { blocks, models, scores, parameters };
+                commands.dispatch(&kernels::HOMOGRAPHY_MEDIAN, [count, 1, 1], arguments);
+            }
         }
-        session.run(&commands)?;
+        session.run(commands)?;
         let decode = |word: u32| match criterion {
             Criterion::Support => word as f32 / SUPPORT_UNIT,
             Criterion::Median => -f32::from_bits(word),
         };
-        Ok(session.read::<u32>(&scores, 0..count)?.into_iter().map(decode).collect())
+        Ok(session.read(scores)?.into_iter().map(decode).collect())
     }
 }

@@ -1,0 +1,198 @@
+//! The calls that compute a flow.
+
+use std::sync::Arc;
+
+use super::cpu::CpuStages;
+use super::field::Flow;
+use super::frames::FrameFormat;
+use super::gpu::{DeviceImage, GpuStages};
+use super::options::FlowOptions;
+use super::pipeline::{self, Earlier};
+use super::plan::{FlowPlan, Size};
+use super::plane::Plane;
+use crate::device::Gpu;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::image::{Grey, Image, Source};
+use crate::options::Options;
+
+/// A guess is held within this many sides of the frame: near its horizon a homography sends pixels anywhere.
+const FARTHEST_GUESS: f32 = 16.0;
+
+impl Engine {
+    /// The motion of each pixel from `first` to `second`, which must have the same size.
+    ///
+    /// Both frames take the intensity range of the first. Masks are not used, and pixels without data are filled
+    /// in from those around them.
+    ///
+    /// ```
+    /// use tiepoint::{Device, Engine, FlowOptions, Image};
+    /// let frame = |shift: f32| {
+    ///     let shade = |x: f32, y: f32| 0.5 + 0.2 * (0.3 * x).sin() + 0.2 * (0.2 * y + 0.002 * x * x).cos();
+    ///     let pixels: Vec<f32> = (0..96 * 64).map(|at| shade((at % 96) as f32 - shift, (at / 96) as f32)).collect();
+    ///     Image::new(96, 64, 1, pixels)
+    /// };
+    /// let flow = Engine::new(Device::Auto)?.flow(&frame(0.0)?, &frame(2.5)?, &FlowOptions::default())?;
+    /// let [u, v] = flow.vectors()?[32 * 96 + 48];
+    /// assert!((u - 2.5).abs() < 0.1 && v.abs() < 0.1);
+    /// # Ok::<(), tiepoint::Error>(())
+    /// ```
+    pub fn flow(&self, first: &Image<'_>, second: &Image<'_>, options: &FlowOptions) -> Result<Flow> {
+        self.flow_between(Source::Host(first), Source::Host(second), None, options)
+    }
+
+    /// As [`Self::flow`], starting from `initial`, such as [`Flow::from_homography`] or the flow of earlier frames.
+    ///
+    /// `second` is warped by it, and the flow that remains is added, so it may turn or scale the view by any
+    /// amount. Unknown vectors count as zero.
+    pub fn flow_from(
+        &self,
+        first: &Image<'_>,
+        second: &Image<'_>,
+        initial: &Flow,
+        options: &FlowOptions,
+    ) -> Result<Flow> {
+        self.flow_between(Source::Host(first), Source::Host(second), Some(initial), options)
+    }
+
+    /// Ix, Iy and It of two frames as `f32` images, where white is 1 and the stencils are those of the classic preset.
+    pub fn flow_derivatives(&self, first: &Image<'_>, second: &Image<'_>) -> Result<[Image<'static>; 3]> {
+        let format = FrameFormat::new(Source::Host(first), Grey::range_of(first))?;
+        let gpu = self.gpu()?;
+        format.check_size(Source::Host(second))?;
+        format.check_room(self, gpu.as_deref())?;
+        let frames = [format.pixels(self, Source::Host(first))?, format.pixels(self, Source::Host(second))?];
+        let derivatives = match gpu {
+            Some(gpu) => pipeline::derivatives(&mut GpuStages::new(self, self.session(&gpu)?, format.size), &frames),
+            None => self.parallel(|| pipeline::derivatives(&mut CpuStages::new(self), &frames)),
+        };
+        let [width, height] = format.size;
+        let [ix, iy, it] = derivatives?.map(|values| Image::new(width, height, 1, values));
+        Ok([ix?, iy?, it?])
+    }
+
+    /// The flow from the last frame of `sequence` to `frame`, which then becomes the last. It equals that of
+    /// [`Self::flow`] for the two. A sequence must stay with one engine, and an error leaves it as it was.
+    pub fn flow_next(&self, sequence: &mut FlowSequence, frame: &Image<'_>) -> Result<Flow> {
+        let start = match &sequence.last {
+            LastFrame::First(image) => Start::Frame(Source::Host(image)),
+            LastFrame::Later(pyramid) => Start::Pyramid(pyramid),
+        };
+        let (flow, pyramid) = self.advance(&sequence.format, start, Source::Host(frame), None, &sequence.options)?;
+        sequence.last = LastFrame::Later(pyramid);
+        Ok(flow)
+    }
+
+    /// [`Self::flow`] or [`Self::flow_from`], for frames on either side.
+    pub(crate) fn flow_between(
+        &self,
+        first: Source<'_>,
+        second: Source<'_>,
+        initial: Option<&Flow>,
+        options: &FlowOptions,
+    ) -> Result<Flow> {
+        options.check()?;
+        let range = match first.stated_range().or(second.stated_range()) {
+            Some(stated) => stated,
+            None => first.range(self)?,
+        };
+        let (flow, _) =
+            self.advance(&FrameFormat::new(first, range)?, Start::Frame(first), second, initial, options)?;
+        Ok(flow)
+    }
+
+    /// The flow to `frame`, and the pyramid of `frame`.
+    fn advance(
+        &self,
+        format: &FrameFormat,
+        start: Start<'_>,
+        frame: Source<'_>,
+        initial: Option<&Flow>,
+        options: &FlowOptions,
+    ) -> Result<(Flow, FramePyramid)> {
+        let gpu = self.gpu()?;
+        format.check_size(frame)?;
+        format.check_room(self, gpu.as_deref())?;
+        let plan = &FlowPlan::new(format.size, options);
+        let guess = initial.map(|initial| guess(format.size, initial)).transpose()?;
+        let frame = &format.pixels(self, frame)?;
+        let gone = || Error::Device("the device that held the last frame is gone; start a new sequence".into());
+        let flow = |field| Flow::from_parts(format.size[0], format.size[1], field, Some(format.range));
+        match gpu {
+            None => {
+                let earlier = match start {
+                    Start::Frame(first) => Earlier::Pixels(&format.pixels(self, first)?),
+                    Start::Pyramid(FramePyramid::Cpu(levels)) => Earlier::Pyramid(levels),
+                    Start::Pyramid(FramePyramid::Gpu(..)) => return Err(gone()),
+                };
+                let stages = &mut CpuStages::new(self);
+                let advanced = self.parallel(|| pipeline::advance(stages, plan, earlier, frame, guess.as_deref()))?;
+                Ok((flow(advanced.field), FramePyramid::Cpu(advanced.pyramid)))
+            }
+            Some(gpu) => {
+                let earlier = match start {
+                    Start::Frame(first) => Earlier::Pixels(&format.pixels(self, first)?),
+                    Start::Pyramid(FramePyramid::Gpu(owner, levels)) if Arc::ptr_eq(owner, &gpu) => {
+                        Earlier::Pyramid(levels)
+                    }
+                    Start::Pyramid(_) => return Err(gone()),
+                };
+                let stages = &mut GpuStages::new(self, self.session(&gpu)?, format.size);
+                let advanced = pipeline::advance(stages, plan, earlier, frame, guess.as_deref())?;
+                Ok((flow(advanced.field), FramePyramid::Gpu(gpu, advanced.pyramid)))
+            }
+        }
+    }
+}
+
+/// The vectors of `initial`, all finite and within reach.
+fn guess([width, height]: Size, initial: &Flow) -> Result<Vec<[f32; 2]>> {
+    if [initial.width(), initial.height()] != [width, height] {
+        let given = format!("{} × {}", initial.width(), initial.height());
+        return Err(Error::InvalidInput(format!("the frames are {width} × {height}, and the initial flow {given}")));
+    }
+    let farthest = FARTHEST_GUESS * width.max(height) as f32;
+    let tame = |component: f32| if component.is_nan() { 0.0 } else { component.clamp(-farthest, farthest) };
+    Ok(initial.vectors()?.iter().map(|vector| vector.map(tame)).collect())
+}
+
+/// The levels of a frame, on the back end that made them.
+enum FramePyramid {
+    Cpu(Vec<Plane>),
+    Gpu(Arc<Gpu>, Vec<DeviceImage>),
+}
+
+/// What a flow starts from.
+enum Start<'a> {
+    Frame(Source<'a>),
+    Pyramid(&'a FramePyramid),
+}
+
+enum LastFrame {
+    /// It waits for the second, and for an engine.
+    First(Image<'static>),
+    Later(FramePyramid),
+}
+
+/// The flow from each frame of a video to the next. Each frame is uploaded once, and its pyramid built once.
+pub struct FlowSequence {
+    options: FlowOptions,
+    format: FrameFormat,
+    last: LastFrame,
+}
+
+impl FlowSequence {
+    /// Begins with `first`, whose size and intensity range all frames share.
+    pub fn new(first: &Image<'_>, options: &FlowOptions) -> Result<Self> {
+        options.check()?;
+        let format = FrameFormat::new(Source::Host(first), Grey::range_of(first))?;
+        Ok(Self { options: options.clone(), format, last: LastFrame::First(first.view().into_owned()) })
+    }
+}
+
+impl std::fmt::Debug for FlowSequence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [width, height] = self.format.size;
+        write!(f, "FlowSequence({width} × {height}, {})", self.options.preset)
+    }
+}

@@ -1,0 +1,65 @@
+//! What the frames of a flow have in common, and whether they fit.
+
+use super::cpu::CpuStages;
+use super::gpu::{self, GpuStages};
+use super::plan::Size;
+use crate::device::Gpu;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::image::{Pixels, Source, check_range};
+
+/// What all frames take from the first.
+pub(super) struct FrameFormat {
+    pub size: Size,
+    pub range: (f64, f64),
+    sample_type: &'static str,
+}
+
+impl FrameFormat {
+    pub fn new(first: Source, range: (f64, f64)) -> Result<Self> {
+        check_range(range.0, range.1)?;
+        Ok(Self { size: first.size(), range, sample_type: first.sample_type() })
+    }
+
+    pub fn check_size(&self, frame: Source) -> Result<()> {
+        let [width, height] = self.size;
+        let [other_width, other_height] = frame.size();
+        if frame.size() == self.size {
+            return Ok(());
+        }
+        Err(Error::InvalidInput(format!(
+            "the frames differ in size: {width} × {height} and {other_width} × {other_height}"
+        )))
+    }
+
+    /// The grey form of `frame`, under the shared range unless it states its own or has another type of samples.
+    pub fn pixels<'a>(&self, engine: &Engine, frame: Source<'a>) -> Result<Pixels<'a>> {
+        if frame.stated_range().is_none() && frame.sample_type() == self.sample_type {
+            frame.pixels_with_range(engine, self.range)
+        } else {
+            frame.pixels(engine)
+        }
+    }
+
+    /// Refuses a flow that cannot fit, before anything is allocated for it.
+    pub fn check_room(&self, engine: &Engine, gpu: Option<&Gpu>) -> Result<()> {
+        let [width, height] = self.size;
+        let refuse = |needs: String| Err(Error::OutOfMemory(format!("a flow of {width} × {height} needs {needs}")));
+        let total = if gpu.is_some() { GpuStages::bytes_needed(self.size) } else { CpuStages::bytes_needed(self.size) };
+        let budget = engine.memory_budget();
+        if total > budget {
+            return refuse(format!("{} MiB, and memory_budget is {} MiB", total.div_ceil(1 << 20), budget >> 20));
+        }
+        let Some(gpu) = gpu else { return Ok(()) };
+        let largest = GpuStages::largest_buffer(self.size);
+        let allowed = gpu.limits().binding;
+        if largest > allowed {
+            let needed = largest.div_ceil(1 << 20);
+            return refuse(format!("a buffer of {needed} MiB, and {} allows {} MiB", engine.device(), allowed >> 20));
+        }
+        if width.max(height) > gpu::LONGEST_SIDE {
+            return refuse(format!("the CPU, as a GPU takes sides up to {}", gpu::LONGEST_SIDE));
+        }
+        Ok(())
+    }
+}

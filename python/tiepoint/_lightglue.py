@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -21,5 +20,8 @@ def to_unit_length(descriptors: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def as_batch(arrays: dict[str, ArrayLike]) -> dict[str, Any]:
     """Each array as a batch of one: a PyTorch tensor, or a NumPy array where PyTorch is not installed."""
-    convert = import_module("torch").from_numpy if find_spec("torch") else np.asarray
+    try:
+        convert = import_module("torch").from_numpy
+    except ModuleNotFoundError:
+        convert = np.asarray
     return {name: convert(np.array([array], np.float32)) for name, array in arrays.items()}

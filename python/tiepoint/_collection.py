@@ -71,7 +71,8 @@ def colmap(
 ) -> ColmapSummary:
     """Extracts, matches and verifies the photos in and below `folder` into a database for COLMAP's mapper.
 
-    The same call resumes after an interruption, and adds photos that are new.
+    The same call resumes after an interruption, and adds photos that are new. An option that is not given then takes
+    the value that the database stores. Another value for an option of matching or fitting matches all pairs again.
 
     Args:
         pairing: Which pairs to match; "auto" takes all pairs of up to 300 photos, and retrieval beyond.
@@ -83,7 +84,7 @@ def colmap(
         device: One device, or several to share the work, as a list or as "cuda:0,cuda:1".
 
     Raises:
-        OSError: The database was made with other settings, another run is writing to it, or the disk is full.
+        OSError: The database was made with other features or cameras, another run writes to it, or the disk is full.
     """
     devices = [str(each) for each in device] if isinstance(device, list | tuple) else str(device).split(",")
     job: _native.ColmapJob = {

@@ -1,7 +1,13 @@
 //! The options of a collection.
 
-use crate::options::{Listing, choice, options};
-use crate::{Detector, MatchOptions, Options, Placement, Result, RobustOptions, Sift};
+use crate::error::Result;
+use crate::features::{Detector, Sift};
+use crate::geometry::{Placement, RobustOptions};
+use crate::matching::MatchOptions;
+use crate::options::{Listing, OptionValue, Options, choice, options};
+
+/// COLMAP's limit on the features of a photo.
+const MAX_FEATURES: usize = 8192;
 
 choice! {
     /// Which pairs of photos are matched.
@@ -88,7 +94,7 @@ options! {
         guided: bool = true,
     } with {
         /// How features are found.
-        detector: Detector = Sift::default().contrast(0.02).max_features(Some(8192)).orientations(2).into();
+        detector: Detector = Sift::default().contrast(0.02).max_features(Some(MAX_FEATURES)).orientations(2).into();
             Listing::Apart,
         /// Which nearest neighbours count as matches.
         matching: MatchOptions = MatchOptions::default(); Listing::Merged,
@@ -102,10 +108,14 @@ options! {
 impl ColmapOptions {
     /// Takes the detector `sift`, `gloh` or `surf`, with the defaults that suit a collection.
     pub fn method(self, name: &str) -> Result<Self> {
-        let detector = match (name.parse()?, Self::default().detector) {
+        let usual = Self::default().detector;
+        let detector = match (name.parse()?, usual) {
             (Detector::Sift(_), sift) => sift,
             (Detector::Gloh(_), Detector::Sift(options)) => Detector::Gloh(options),
-            (mut other, _) => other.set("max_features", "8192").map(|()| other)?,
+            (mut other, _) => {
+                other.set_value("max_features", &OptionValue::Integer(MAX_FEATURES as i128))?;
+                other
+            }
         };
         Ok(self.detector(detector))
     }

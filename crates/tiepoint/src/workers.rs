@@ -29,14 +29,14 @@ pub(crate) fn thread_count(engine: &Engine) -> usize {
 }
 
 /// A job, and where its result goes.
-struct Request<Job, Output> {
+struct JobRequest<Job, Output> {
     job: Job,
     reply: Sender<Output>,
 }
 
 /// The caller's end of the queue of one engine.
-struct Queue<Job, Output> {
-    requests: Sender<Request<Job, Output>>,
+struct JobQueue<Job, Output> {
+    requests: Sender<JobRequest<Job, Output>>,
     /// Threads start with the first jobs, so that a short call starts few.
     threads_to_start: usize,
 }
@@ -45,7 +45,7 @@ struct Queue<Job, Output> {
 pub(crate) struct Workers<'a, Job, Output> {
     /// Asked whether to stop.
     engine: &'a Engine,
-    queues: Vec<Queue<Job, Output>>,
+    queues: Vec<JobQueue<Job, Output>>,
     start_thread: &'a dyn Fn(usize),
     /// The oldest first.
     pending: VecDeque<Receiver<Output>>,
@@ -65,8 +65,8 @@ pub(crate) fn with_workers<Job: Send, Output: Send, T>(
     let mut queues = Vec::new();
     let mut inboxes = Vec::new();
     for engine in engines {
-        let (requests, inbox) = mpsc::channel::<Request<Job, Output>>();
-        queues.push(Queue { requests, threads_to_start: thread_count(engine) });
+        let (requests, inbox) = mpsc::channel::<JobRequest<Job, Output>>();
+        queues.push(JobQueue { requests, threads_to_start: thread_count(engine) });
         inboxes.push(Mutex::new(inbox));
     }
     let closed = AtomicBool::new(false);
@@ -111,7 +111,7 @@ impl<Job, Output> Workers<'_, Job, Output> {
         }
         let (reply, result) = mpsc::channel();
         // The inbox outlives the pool, so this cannot fail.
-        _ = queue.requests.send(Request { job, reply });
+        _ = queue.requests.send(JobRequest { job, reply });
         self.pending.push_back(result);
     }
 

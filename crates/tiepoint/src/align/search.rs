@@ -58,7 +58,7 @@ const ATTEMPTS_TESTED: usize = 2;
 
 /// The best model between two images, or [`Error::NoModel`].
 pub(super) fn find_model(engine: &Engine, greys: [&Grey<'_>; 2], options: &AlignOptions) -> Result<Attempt> {
-    let mut search = Search { engine, greys, options, best: None, first_refusal: None };
+    let mut search = ModelSearch { engine, greys, options, best: None, first_refusal: None };
     search.escalate()?;
     let Some(best) = search.best else { return Err(Error::NoModel(search.first_refusal.unwrap_or_default())) };
     if options.robust.refuse && best.support < LEAST_SUPPORT {
@@ -68,7 +68,7 @@ pub(super) fn find_model(engine: &Engine, greys: [&Grey<'_>; 2], options: &Align
     if options.guided && best.support < AMPLE_SUPPORT { best.guided(engine, options) } else { Ok(best) }
 }
 
-struct Search<'a> {
+struct ModelSearch<'a> {
     engine: &'a Engine,
     greys: [&'a Grey<'a>; 2],
     options: &'a AlignOptions,
@@ -77,7 +77,7 @@ struct Search<'a> {
     first_refusal: Option<String>,
 }
 
-impl Search<'_> {
+impl ModelSearch<'_> {
     fn escalate(&mut self) -> Result<()> {
         let coarse_views = self.greys.map(|grey| self.coarse_view(grey));
         let has_huge_image = coarse_views.iter().any(Option::is_some);

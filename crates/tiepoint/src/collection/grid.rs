@@ -15,7 +15,7 @@ pub(super) struct Located<T> {
 }
 
 /// Items sorted into square cells that hold about one of them, and are at least a pixel wide.
-pub(super) struct Grid<T> {
+pub(super) struct PointGrid<T> {
     origin: Point,
     cell_side: f32,
     /// Columns and rows.
@@ -26,7 +26,7 @@ pub(super) struct Grid<T> {
     starts: Vec<u32>,
 }
 
-impl<T: Copy> Grid<T> {
+impl<T: Copy> PointGrid<T> {
     pub fn new(items: &[Located<T>]) -> Self {
         let mut origin = items.first().map_or(Point::zeros(), |item| item.position);
         let mut end = origin;

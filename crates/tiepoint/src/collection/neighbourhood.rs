@@ -6,7 +6,7 @@
 
 use nalgebra::{Matrix2, Matrix3};
 
-use super::grid::{Grid, Located, Point};
+use super::grid::{Located, Point, PointGrid};
 use crate::error::Result;
 use crate::features::{DescriptorValues, Features, Keypoint};
 use crate::quantile::{SIGMA_PER_MEDIAN, quantile};
@@ -65,7 +65,7 @@ pub(super) fn revise(
     let farthest = quantile(&mut distances, DISTANCE_QUANTILE) * DISTANCE_SLACK.powi(2);
     let locate = |row: u32| Located { position: position(keypoints[1], row), value: row };
     let targets: Vec<Located<u32>> = unmatched_rows(&pairs, 1, keypoints[1].len()).map(locate).collect();
-    let targets = Grid::new(&targets);
+    let targets = PointGrid::new(&targets);
     let mut found = Vec::new();
     for row in unmatched_rows(&pairs, 0, keypoints[0].len()) {
         if let Some(best) = neighbourhood.seek(row, &targets, FOUND_DEVIATION * noise, &descriptors)
@@ -159,7 +159,7 @@ struct Neighbourhood<'a> {
     keypoints: [&'a [Keypoint]; 2],
     models: GlobalModels,
     /// At their positions in the first image.
-    inliers: Grid<Motion>,
+    inliers: PointGrid<Motion>,
 }
 
 impl<'a> Neighbourhood<'a> {
@@ -168,7 +168,7 @@ impl<'a> Neighbourhood<'a> {
         let pairs: Vec<[Point; 2]> = inliers.iter().map(positions).collect();
         let models = GlobalModels::fit(&pairs, fundamental);
         let locate = |&[first, second]: &[Point; 2]| Located { position: first, value: models.motion(first, second) };
-        let inliers = Grid::new(&Vec::from_iter(pairs.iter().map(locate)));
+        let inliers = PointGrid::new(&Vec::from_iter(pairs.iter().map(locate)));
         Self { keypoints, models, inliers }
     }
 
@@ -203,7 +203,13 @@ impl<'a> Neighbourhood<'a> {
     /// The best partner of a feature among the `targets` that lie where its nearest neighbour points.
     ///
     /// `tolerance` is how far beside the local epipolar line they may lie.
-    fn seek(&self, row: u32, targets: &Grid<u32>, tolerance: f32, descriptors: &DescriptorPairs) -> Option<NewMatch> {
+    fn seek(
+        &self,
+        row: u32,
+        targets: &PointGrid<u32>,
+        tolerance: f32,
+        descriptors: &DescriptorPairs,
+    ) -> Option<NewMatch> {
         let first = position(self.keypoints[0], row);
         let mut nearest_squared_distance = f32::INFINITY;
         let mut nearest_parallax = Point::zeros();

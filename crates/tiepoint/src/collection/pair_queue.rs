@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 
-use super::pairing::Pairs;
+use super::pairing::PairIterator;
 use super::store::{Store, StoredPhoto};
 use crate::error::Result;
 use crate::features::Features;
@@ -31,7 +31,7 @@ pub(super) struct PairBlock {
 
 /// Photos are known here by their places in the list that every call is given.
 pub(super) struct PairQueue {
-    remaining: Pairs,
+    remaining: PairIterator,
     ahead: VecDeque<[usize; 2]>,
     cache: HashMap<usize, CachedPhoto>,
 }
@@ -44,7 +44,7 @@ pub(super) fn if_new(store: &dyn Store, photos: &[StoredPhoto], mut pair: [usize
 }
 
 impl PairQueue {
-    pub fn new(pairs: Pairs) -> Self {
+    pub fn new(pairs: PairIterator) -> Self {
         Self { remaining: pairs, ahead: VecDeque::new(), cache: HashMap::new() }
     }
 

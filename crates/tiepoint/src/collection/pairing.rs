@@ -16,11 +16,11 @@ pub(super) enum PairSet {
     Listed(Arc<[[u32; 2]]>),
 }
 
-pub(super) type Pairs = Box<dyn Iterator<Item = [usize; 2]> + Send>;
+pub(super) type PairIterator = Box<dyn Iterator<Item = [usize; 2]> + Send>;
 
 impl PairSet {
     /// The pairs among `count` photos, each once. They are made as they are taken, since there may be billions.
-    pub fn pairs(self, count: usize) -> Pairs {
+    pub fn pairs(self, count: usize) -> PairIterator {
         match self {
             Self::Exhaustive => {
                 let block_starts = move |from: usize| (from..count).step_by(BLOCK);

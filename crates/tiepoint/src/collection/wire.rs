@@ -21,7 +21,7 @@ use crate::features::{DescriptorValues, Descriptors, Element, Features};
 const VERSION: &str = concat!("tiepoint ", env!("CARGO_PKG_VERSION"));
 
 #[derive(Serialize, Deserialize)]
-struct Request<'a> {
+struct TaskRequest<'a> {
     settings: Vec<Setting>,
     #[serde(borrow)]
     task: TaskMessage<'a>,
@@ -120,7 +120,7 @@ pub(crate) fn encode_task(task: &Task, options: &ColmapOptions) -> Result<Vec<u8
             TaskMessage::Match { features, pairs: pairs.clone() }
         }
     };
-    encode(&Request { settings: options.to_settings(), task })
+    encode(&TaskRequest { settings: options.to_settings(), task })
 }
 
 impl TaskMessage<'_> {
@@ -161,7 +161,7 @@ pub(crate) fn decode_outcome(message: &[u8]) -> Result<Outcome> {
 
 /// Runs a task of [`Coordinator::next_encoded`](crate::Coordinator::next_encoded). For the Python package alone.
 pub fn run_encoded_task(engine: &Engine, task: &[u8]) -> Result<Vec<u8>> {
-    let request: Request = decode(task)?;
+    let request: TaskRequest = decode(task)?;
     let mut options = ColmapOptions::default();
     for setting in &request.settings {
         options.apply(setting)?;

@@ -2,7 +2,7 @@
 
 use super::conditioning::Conditioning;
 use super::models::{Fundamental, Pair, seven_point};
-use super::robust::{self, Fit, ModelKind, Problem, Residual, Weighting};
+use super::robust::{self, ModelKind, Problem, Residual, RobustFit, Weighting};
 use super::{Estimator, Model, PointPairs, RobustOptions, Transform};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -114,7 +114,7 @@ fn problem<R: Residual<Datum = Pair>>(
     Problem::new(kind, engine.simd(), conditioning.apply(points), threshold, Weighting::of(options.method))
 }
 
-fn transform_in_pixels(fit: Fit<Matrix>, transform: Transform, conditioning: &Conditioning) -> Result<Model> {
+fn transform_in_pixels(fit: RobustFit<Matrix>, transform: Transform, conditioning: &Conditioning) -> Result<Model> {
     let mut matrix = with_unit_corner(&conditioning.transform_to_pixels(&fit.parameters));
     if transform == Transform::Translation {
         // Scaling there and back may be off in the last bit.
@@ -124,7 +124,7 @@ fn transform_in_pixels(fit: Fit<Matrix>, transform: Transform, conditioning: &Co
 }
 
 /// `matrix` is the fit's, already in pixels.
-fn in_pixels(fit: Fit<Matrix>, matrix: &Matrix, conditioning: &Conditioning) -> Result<Model> {
+fn in_pixels(fit: RobustFit<Matrix>, matrix: &Matrix, conditioning: &Conditioning) -> Result<Model> {
     if !is_finite(matrix) {
         return Err(Error::NoModel("the coordinates are too large or too small for a finite matrix".into()));
     }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::matrix::{Matrix, jacobian, project};
 
 /// The old pixels under a new one, along one axis.
-struct Span {
+struct Coverage {
     first: usize,
     /// For each pixel from the first on.
     weights: Vec<f32>,
@@ -22,7 +22,7 @@ struct Span {
 /// How the pixels along one axis map to another number of them.
 pub(crate) struct Axis {
     old_length: usize,
-    spans: Vec<Span>,
+    spans: Vec<Coverage>,
 }
 
 impl Axis {
@@ -36,7 +36,7 @@ impl Axis {
             let covered = |pixel: usize| end.min((pixel + 1) * new_length) - start.max(pixel * new_length);
             let first = start / new_length;
             let weights = (first..end.div_ceil(new_length)).map(|pixel| covered(pixel) as f32 / old_length as f32);
-            spans.push(Span { first, weights: weights.collect(), total: 1.0 });
+            spans.push(Coverage { first, weights: weights.collect(), total: 1.0 });
         }
         Self { old_length, spans }
     }
@@ -49,7 +49,7 @@ impl Axis {
             let first = index * old_length / new_length;
             let end = (index + 1) * old_length / new_length;
             let count = (end - first).max(1);
-            spans.push(Span { first, weights: vec![1.0; count], total: count as f32 });
+            spans.push(Coverage { first, weights: vec![1.0; count], total: count as f32 });
         }
         Self { old_length, spans }
     }

@@ -16,9 +16,9 @@ use crate::features::{Element, Sift};
 use crate::testing::{cpu, engines, render};
 
 /// A temporary folder with `photos` in it, and room for databases.
-struct Scratch(tempfile::TempDir);
+struct TestFolder(tempfile::TempDir);
 
-impl Scratch {
+impl TestFolder {
     fn with_strip(seed: u64, count: usize) -> Self {
         let scratch = Self(tempfile::tempdir().unwrap());
         strip(&scratch.photos(), seed, count);
@@ -80,7 +80,7 @@ fn sift() -> Sift {
 
 #[test]
 fn overlapping_views_connect_on_every_device_and_the_rest_is_named() {
-    let scratch = Scratch::with_strip(1, 3);
+    let scratch = TestFolder::with_strip(1, 3);
     strip(&scratch.photos(), 2, 2);
     strip(&scratch.photos(), 3, 1);
     std::fs::write(scratch.photos().join("broken.JPG"), "not a photo").unwrap();
@@ -96,7 +96,7 @@ fn overlapping_views_connect_on_every_device_and_the_rest_is_named() {
 
 #[test]
 fn contents_do_not_depend_on_interruptions_threads_devices_or_the_wire() {
-    let scratch = Scratch::with_strip(4, 7);
+    let scratch = TestFolder::with_strip(4, 7);
     run(&scratch.job("whole")).unwrap();
 
     let mut interruptions = 0;
@@ -122,7 +122,7 @@ fn contents_do_not_depend_on_interruptions_threads_devices_or_the_wire() {
 
 #[test]
 fn the_file_and_memory_hold_the_same_features_and_view_graph() {
-    let scratch = Scratch::with_strip(6, 4);
+    let scratch = TestFolder::with_strip(6, 4);
     strip(&scratch.photos(), 7, 2);
     let retrieval = ColmapOptions::default().pairing(Pairing::Retrieval).neighbours(Some(2));
     let signed = ColmapOptions::default().detector(sift().sign(true).element(Element::F32)).max_image_side(Some(120));
@@ -149,7 +149,7 @@ fn the_file_and_memory_hold_the_same_features_and_view_graph() {
 
 #[test]
 fn a_featureless_photo_goes_with_float_descriptors_here_and_over_the_wire() {
-    let scratch = Scratch::with_strip(8, 2);
+    let scratch = TestFolder::with_strip(8, 2);
     render(100, 100, |_, _| 0.0).save(scratch.photos().join("black.png")).unwrap();
     let options = ColmapOptions::default().detector(sift().element(Element::F32).sign(true));
     let summary = run(&scratch.job("here").options(options.clone())).unwrap();
@@ -160,7 +160,7 @@ fn a_featureless_photo_goes_with_float_descriptors_here_and_over_the_wire() {
 
 #[test]
 fn other_settings_a_second_writer_a_replaced_photo_and_a_foreign_file_are_refused() {
-    let scratch = Scratch::with_strip(5, 2);
+    let scratch = TestFolder::with_strip(5, 2);
     let job = scratch.job("d.db");
     job.run(&[cpu().clone()], |_| assert!(refusal(&job).contains("another run is writing"))).unwrap();
     let before = scratch.contents("d.db");
@@ -182,7 +182,7 @@ fn other_settings_a_second_writer_a_replaced_photo_and_a_foreign_file_are_refuse
 fn a_database_resumes_under_its_own_settings_when_the_defaults_are_others() {
     // A release with these defaults would have written just this file.
     let earlier = ColmapOptions::default().detector(sift().max_features(Some(100))).guided(false).min_inliers(9);
-    let scratch = Scratch::with_strip(9, 2);
+    let scratch = TestFolder::with_strip(9, 2);
     run(&scratch.job("old").options(earlier.clone())).unwrap();
     std::fs::copy(scratch.path("old"), scratch.path("remote")).unwrap();
     strip(&scratch.photos(), 9, 3);
@@ -205,7 +205,7 @@ fn a_database_resumes_under_its_own_settings_when_the_defaults_are_others() {
 
 #[test]
 fn another_setting_for_pairs_matches_them_anew_and_keeps_the_features() {
-    let scratch = Scratch::with_strip(10, 3);
+    let scratch = TestFolder::with_strip(10, 3);
     let unguided = ColmapOptions::default().guided(false);
     run(&scratch.job("guided")).unwrap();
     run(&scratch.job("unguided").options(unguided.clone())).unwrap();
@@ -228,7 +228,7 @@ fn another_setting_for_pairs_matches_them_anew_and_keeps_the_features() {
 
 #[test]
 fn a_file_without_a_version_is_continued_and_a_newer_one_is_refused_untouched() {
-    let scratch = Scratch::with_strip(11, 2);
+    let scratch = TestFolder::with_strip(11, 2);
     run(&scratch.job("old")).unwrap();
     scratch.execute("old", "DROP TABLE tiepoint_version; DROP TABLE tiepoint_signs");
     strip(&scratch.photos(), 11, 3);
@@ -244,7 +244,7 @@ fn a_file_without_a_version_is_continued_and_a_newer_one_is_refused_untouched() 
 
 #[test]
 fn a_reduced_photo_has_its_keypoints_in_colmaps_pixels_of_the_original() {
-    let scratch = Scratch::with_strip(0, 0);
+    let scratch = TestFolder::with_strip(0, 0);
     let blob = render(301, 200, |x, y| 0.9 * (-((x - 200.3).powi(2) + (y - 80.6).powi(2)) / 128.0).exp());
     blob.save(scratch.photos().join("blob.png")).unwrap();
     for (name, side) in [("whole", None), ("reduced", Some(170))] {

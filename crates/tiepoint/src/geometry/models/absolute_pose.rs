@@ -7,8 +7,8 @@ use nalgebra::{Matrix2x3, Matrix3, Matrix3x6, Rotation3, SMatrix, SVector, Vecto
 
 use crate::error::{Error, Result};
 use crate::geometry::robust::{
-    Blocks, Fit, Linearization, Locus, Loss, LossSums, ModelKind, NormalEquations, Parameters, Problem, Residual,
-    Samples, Weighting, check_count, estimate,
+    DataBlocks, Linearization, Locus, Loss, LossSums, MinimalSamples, ModelKind, NormalEquations, Parameters, Problem,
+    Residual, RobustFit, Weighting, check_count, estimate,
 };
 use crate::geometry::{Estimator, RobustOptions};
 use crate::testing::{cpu, simd_engines};
@@ -77,7 +77,7 @@ impl Residual for Reprojection {
 
     fn linearize(
         _: Level,
-        data: Blocks<'_, Observation, f64, 8>,
+        data: DataBlocks<'_, Observation, f64, 8>,
         model: &Pose,
         loss: Loss,
     ) -> Linearization<NormalEquations<6>> {
@@ -87,7 +87,7 @@ impl Residual for Reprojection {
 
 fn linearize<S: Simd>(
     simd: S,
-    data: Blocks<'_, Observation, f64, 8>,
+    data: DataBlocks<'_, Observation, f64, 8>,
     model: &Pose,
     loss: Loss,
 ) -> Linearization<NormalEquations<6>> {
@@ -128,7 +128,7 @@ impl ModelKind<Reprojection> for AbsolutePose {
         false
     }
 
-    fn solve(&self, _: Level, samples: &Samples<Observation>, hypotheses: &mut Vec<[f32; 12]>) {
+    fn solve(&self, _: Level, samples: &MinimalSamples<Observation>, hypotheses: &mut Vec<[f32; 12]>) {
         dispatch!(Level::baseline(), simd => {
             let data = [0, 1, 2].map(|k| samples.datum(simd, k));
             let mut models = [f32x16::splat(simd, f32::NAN); 12];
@@ -216,7 +216,7 @@ fn observations(inliers: usize, outliers: usize, noise: f64) -> Vec<Observation>
     data
 }
 
-fn find_pose(simd: Level, data: Vec<Observation>, method: Estimator) -> Result<Fit<Pose>> {
+fn find_pose(simd: Level, data: Vec<Observation>, method: Estimator) -> Result<RobustFit<Pose>> {
     check_count(&AbsolutePose, data.len())?;
     let problem = Problem::new(&AbsolutePose, simd, data, 0.004, Weighting::of(method));
     estimate(cpu(), problem, None, &RobustOptions::default().method(method).max_iterations(2000))

@@ -7,7 +7,7 @@ use super::Pair;
 use super::collinear::collinear_inliers;
 use super::matrix_model::{LEAST_EXTENT, on_entries, step_within};
 use super::transfer::{Transfer, affine_through, difference};
-use crate::geometry::robust::{Degeneracy, ModelKind, NormalEquations, Problem, Samples};
+use crate::geometry::robust::{Degeneracy, MinimalSamples, ModelKind, NormalEquations, Problem};
 use crate::matrix::Matrix;
 
 pub(super) struct Affine;
@@ -22,7 +22,7 @@ impl ModelKind<Transfer> for Affine {
     }
 
     /// The linear part takes the triangle's sides d and e to their partners, by Cramer's rule.
-    fn solve(&self, simd: Level, samples: &Samples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
+    fn solve(&self, simd: Level, samples: &MinimalSamples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
         dispatch!(simd, simd => {
             let origin = samples.datum(simd, 0);
             let [dx, dy, du, dv] = difference(samples.datum(simd, 1), origin);

@@ -27,7 +27,7 @@ pub(super) fn collinear_inliers(
         let point = |pair: &Pair| [pair[start], pair[start + 1]];
         let sample: Vec<[f64; 2]> =
             scattered(inliers.len()).take(SAMPLE_SIZE).map(|place| point(&pairs[inliers[place]])).collect();
-        if let Some(band) = Band::around(&sample, threshold) {
+        if let Some(band) = InlierBand::around(&sample, threshold) {
             degeneracies.push(Degeneracy {
                 is_outside: pairs.iter().map(|pair| band.line.distance(point(pair)) > band.half_width).collect(),
                 needed_outside,
@@ -40,9 +40,9 @@ pub(super) fn collinear_inliers(
 
 /// `a x + b y + c = 0`, with a unit normal.
 #[derive(Clone, Copy)]
-struct Line([f64; 3]);
+struct ImplicitLine([f64; 3]);
 
-impl Line {
+impl ImplicitLine {
     fn through(p: [f64; 2], q: [f64; 2]) -> Option<Self> {
         let length = (q[0] - p[0]).hypot(q[1] - p[1]);
         let coefficients = [p[1] - q[1], q[0] - p[0], p[0] * q[1] - p[1] * q[0]];
@@ -56,12 +56,12 @@ impl Line {
 }
 
 /// The surroundings of a line.
-struct Band {
-    line: Line,
+struct InlierBand {
+    line: ImplicitLine,
     half_width: f64,
 }
 
-impl Band {
+impl InlierBand {
     /// The band around the line of least median distance, if half the points lie within `threshold` of that.
     fn around(points: &[[f64; 2]], threshold: f64) -> Option<Self> {
         let count = points.len();
@@ -69,7 +69,9 @@ impl Band {
         for trial in 0..TRIALS {
             // Each point with the next, and then with the one after that.
             let gap = 1 + trial.checked_div(count)?;
-            let Some(line) = Line::through(points[trial % count], points[(trial + gap) % count]) else { continue };
+            let Some(line) = ImplicitLine::through(points[trial % count], points[(trial + gap) % count]) else {
+                continue;
+            };
             let near = points.iter().filter(|&&point| line.distance(point) <= threshold).count();
             if near <= count / 2 {
                 continue;

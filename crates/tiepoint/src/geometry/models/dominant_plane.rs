@@ -12,7 +12,7 @@ use super::transfer::Transfer;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::geometry::robust::{
-    Candidates, Degeneracy, DominantDegeneracy, Parameters, Problem, Ranking, Residual, Scored, polish,
+    CandidateModels, Degeneracy, DominantDegeneracy, Parameters, Problem, Ranking, Residual, Scored, polish,
     rank_by_support, ransac, rows_within, support_of, trials_needed,
 };
 use crate::geometry::{Placement, RobustOptions};
@@ -131,7 +131,7 @@ impl DominantDegeneracy<Sampson> for DominantPlane {
     fn recover(
         &self,
         problem: &Problem<Sampson>,
-        candidates: &mut Candidates<Sampson>,
+        candidates: &mut CandidateModels<Sampson>,
         options: &RobustOptions,
     ) -> Option<Matrix> {
         if !self.may_mislead {

@@ -9,7 +9,7 @@ use super::sampson::Sampson;
 use super::{Pair, seven_point};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::geometry::robust::{Degeneracy, DominantDegeneracy, ModelKind, NormalEquations, Problem, Samples};
+use crate::geometry::robust::{Degeneracy, DominantDegeneracy, MinimalSamples, ModelKind, NormalEquations, Problem};
 use crate::matrix::{Matrix, cofactors, to_entries};
 
 /// Newton's method takes two or three steps from near the surface. This bounds it where the rank is nearly 1.
@@ -33,7 +33,7 @@ impl ModelKind<Sampson> for Fundamental {
         false
     }
 
-    fn solve(&self, simd: Level, samples: &Samples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
+    fn solve(&self, simd: Level, samples: &MinimalSamples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
         dispatch!(simd, simd => seven_point::oriented_solutions(simd, samples, hypotheses));
     }
 

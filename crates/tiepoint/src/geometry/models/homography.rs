@@ -8,7 +8,7 @@ use super::collinear::collinear_inliers;
 use super::homography_gpu::{HomographyScorer, MOST_PAIRS};
 use super::matrix_model::{HomogeneousSystem, LEAST_EXTENT, Projector, along, linear, step_within};
 use super::transfer::Transfer;
-use crate::geometry::robust::{Degeneracy, GpuScorer, ModelKind, NormalEquations, Problem, Samples};
+use crate::geometry::robust::{Degeneracy, GpuScorer, MinimalSamples, ModelKind, NormalEquations, Problem};
 use crate::matrix::{Matrix, to_entries};
 
 pub(super) struct Homography;
@@ -22,7 +22,7 @@ impl ModelKind<Transfer> for Homography {
         8
     }
 
-    fn solve(&self, simd: Level, samples: &Samples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
+    fn solve(&self, simd: Level, samples: &MinimalSamples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
         dispatch!(simd, simd => solve_four_points(simd, samples, hypotheses));
     }
 
@@ -66,7 +66,7 @@ fn join_points<S: Simd>(p: [f32x16<S>; 2], q: [f32x16<S>; 2]) -> [f32x16<S>; 3] 
 ///
 /// A view of a plane keeps the sense of all four triangles, or mirrors them all; other samples are dropped.
 #[inline(always)]
-fn solve_four_points<S: Simd>(simd: S, samples: &Samples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
+fn solve_four_points<S: Simd>(simd: S, samples: &MinimalSamples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
     let zero = f32x16::splat(simd, 0.0);
     let corners = [samples.datum(simd, 0), samples.datum(simd, 1), samples.datum(simd, 2)];
     let [x, y, u, v] = samples.datum(simd, 3);

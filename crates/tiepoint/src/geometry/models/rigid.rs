@@ -8,7 +8,7 @@ use super::matrix_model::{LEAST_EXTENT, step_within};
 use super::similarity::{Similarity, along_turn};
 use super::transfer::{Transfer, affine_through, difference};
 use super::translation::shifts;
-use crate::geometry::robust::{Loss, ModelKind, NormalEquations, Problem, Samples};
+use crate::geometry::robust::{Loss, MinimalSamples, ModelKind, NormalEquations, Problem};
 use crate::matrix::Matrix;
 
 pub(super) struct Rigid;
@@ -23,7 +23,7 @@ impl ModelKind<Transfer> for Rigid {
     }
 
     /// The turn is the angle between the segments that join the two pairs.
-    fn solve(&self, simd: Level, samples: &Samples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
+    fn solve(&self, simd: Level, samples: &MinimalSamples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
         dispatch!(simd, simd => {
             let origin = samples.datum(simd, 0);
             let [dx, dy, du, dv] = difference(samples.datum(simd, 1), origin);

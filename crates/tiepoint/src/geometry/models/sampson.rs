@@ -8,7 +8,7 @@ use fearless_simd::{Level, dispatch, f32x16, f64x8};
 
 use super::Pair;
 use super::matrix_model::{KroneckerSums, TINY, apply, broadcast, linear};
-use crate::geometry::robust::{Blocks, Linearization, Locus, Loss, LossSums, NormalEquations, Residual};
+use crate::geometry::robust::{DataBlocks, Linearization, Locus, Loss, LossSums, NormalEquations, Residual};
 use crate::matrix::Matrix;
 
 pub(crate) struct Sampson;
@@ -41,7 +41,7 @@ impl Residual for Sampson {
 
     fn linearize(
         simd: Level,
-        data: Blocks<'_, Pair, f64, 8>,
+        data: DataBlocks<'_, Pair, f64, 8>,
         model: &Matrix,
         loss: Loss,
     ) -> Linearization<NormalEquations<9>> {
@@ -59,7 +59,7 @@ fn normal_in_first_image<S: Simd, V: SimdFloat<S>>(m: &[V; 9], u: V, v: V) -> [V
 #[inline(always)]
 fn linearize<S: Simd>(
     simd: S,
-    data: Blocks<'_, Pair, f64, 8>,
+    data: DataBlocks<'_, Pair, f64, 8>,
     model: &Matrix,
     loss: Loss,
 ) -> Linearization<NormalEquations<9>> {

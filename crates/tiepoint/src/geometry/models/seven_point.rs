@@ -1,13 +1,15 @@
-//! The seven-point solver (Hartley and Zisserman, section 11.1.2), with one sample in each vector lane.
+//! The seven-point solver (Hartley and Zisserman, section 11.1.2).
 //!
 //! Seven equations `x₂ᵀ F x₁ = 0` leave a pencil of matrices, whose singular members are the roots of a cubic.
 
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16, f64x2, mask32x16};
+use fearless_simd::{f32x16, mask32x16};
 
 use super::Pair;
 use super::matrix_model::apply;
-use crate::geometry::robust::Samples;
+use crate::geometry::robust::MinimalSamples;
 use crate::matrix::{Entries, Matrix, from_entries};
 
 /// Two vectors in no special relation to any data. What the seven equations leave of them spans the pencil.
@@ -24,29 +26,79 @@ const CUBE_ROOT_BIAS: f32 = 710_235_477.0;
 /// An equation of which the others leave less than this squared length depends on them. Rounding leaves about 10⁻³⁰.
 const LEAST_INDEPENDENCE: f64 = 1e-20;
 
-/// Vectors of `f32` or of `f64`.
-trait Lanes<S: Simd>: SimdFloat<S, Element: From<f32>> {
+/// What the solver computes with: 16 samples in the lanes of `f32`, or one in `f64`.
+trait Real:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self>
+{
+    /// `value` in the type of `self`, which for a vector holds the proof of its instruction set.
+    fn constant(self, value: f32) -> Self;
+    fn times_plus(self, factor: Self, term: Self) -> Self;
+    fn square_root(self) -> Self;
+    fn at_least_zero(self) -> Self;
+    fn with_sign_of(self, other: Self) -> Self;
+}
+
+impl<S: Simd> Real for f32x16<S> {
     #[inline(always)]
-    fn constant(simd: S, value: f32) -> Self {
-        Self::splat(simd, value.into())
+    fn constant(self, value: f32) -> Self {
+        Self::splat(self.simd, value)
+    }
+
+    #[inline(always)]
+    fn times_plus(self, factor: Self, term: Self) -> Self {
+        self.mul_add(factor, term)
+    }
+
+    #[inline(always)]
+    fn square_root(self) -> Self {
+        self.sqrt()
+    }
+
+    #[inline(always)]
+    fn at_least_zero(self) -> Self {
+        self.max(0.0)
+    }
+
+    #[inline(always)]
+    fn with_sign_of(self, other: Self) -> Self {
+        self.copysign(other)
     }
 }
 
-impl<S: Simd> Lanes<S> for f32x16<S> {}
-impl<S: Simd> Lanes<S> for f64x2<S> {}
+impl Real for f64 {
+    fn constant(self, value: f32) -> Self {
+        value.into()
+    }
+
+    fn times_plus(self, factor: Self, term: Self) -> Self {
+        self * factor + term
+    }
+
+    fn square_root(self) -> Self {
+        self.sqrt()
+    }
+
+    fn at_least_zero(self) -> Self {
+        self.max(0.0)
+    }
+
+    fn with_sign_of(self, other: Self) -> Self {
+        self.copysign(other)
+    }
+}
 
 /// Appends the solutions of each sample under which its points can lie before both cameras.
 #[inline(always)]
-pub(super) fn oriented_solutions<S: Simd>(simd: S, samples: &Samples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
+pub(super) fn oriented_solutions<S: Simd>(simd: S, samples: &MinimalSamples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
     let mut pairs = [[f32x16::splat(simd, 0.0); 4]; 7];
     for (k, pair) in pairs.iter_mut().enumerate() {
         *pair = samples.datum(simd, k);
     }
-    let pencil = Pencil::of(&orthogonal_basis(simd, &pairs));
-    let cubic = pencil.determinant(simd);
+    let pencil = Pencil::of(&orthogonal_basis(&pairs));
+    let cubic = pencil.determinant();
     let bits = cubic.q.abs().to_bits().to_float::<f32x16<S>>();
     let cube_root = f32x16::from_bits((bits / 3.0 + CUBE_ROOT_BIAS).to_int());
-    for root in cubic.roots(simd, cube_root) {
+    for root in cubic.roots(cube_root) {
         let models = pencil.at(root);
         samples.keep(&models, is_oriented(simd, &models, &pairs), hypotheses);
     }
@@ -54,45 +106,37 @@ pub(super) fn oriented_solutions<S: Simd>(simd: S, samples: &Samples<Pair>, hypo
 
 /// Every real solution for seven conditioned pairs, in `f64`. None if their equations are not independent.
 pub(crate) fn all_solutions(pairs: &[Pair; 7]) -> Vec<Matrix> {
-    // One sample needs no wide vectors, and so every CPU of an architecture gives the same bytes.
-    dispatch!(Level::baseline(), simd => {
-        let pairs = pairs.map(|pair| pair.map(|value| f64x2::splat(simd, value)));
-        let basis = orthogonal_basis(simd, &pairs);
-        let mut solutions = Vec::new();
-        if basis.iter().all(|vector| dot(vector, vector)[0] > LEAST_INDEPENDENCE) {
-            let pencil = Pencil::of(&basis);
-            let cubic = pencil.determinant(simd);
-            for root in cubic.roots(simd, f64x2::splat(simd, cubic.q[0].abs().cbrt())) {
-                if root[0].is_finite() {
-                    solutions.push(from_entries(&Entries::from(pencil.at(root).map(|lanes| lanes[0]))));
-                }
-            }
-        }
-        solutions
-    })
+    let basis = orthogonal_basis(pairs);
+    if !basis.iter().all(|vector| dot(vector, vector) > LEAST_INDEPENDENCE) {
+        return Vec::new();
+    }
+    let pencil = Pencil::of(&basis);
+    let cubic = pencil.determinant();
+    let real_roots = cubic.roots(cubic.q.abs().cbrt()).into_iter().filter(|root| root.is_finite());
+    real_roots.map(|root| from_entries(&Entries::from(pencil.at(root)))).collect()
 }
 
 #[inline(always)]
-fn dot<S: Simd, V: Lanes<S>>(a: &[V; 9], b: &[V; 9]) -> V {
+fn dot<V: Real>(a: &[V; 9], b: &[V; 9]) -> V {
     // Three sums, so that each product need not wait for the one before.
     let mut sums = [a[0] * b[0], a[1] * b[1], a[2] * b[2]];
     for index in 3..9 {
-        sums[index % 3] = a[index].mul_add(b[index], sums[index % 3]);
+        sums[index % 3] = a[index].times_plus(b[index], sums[index % 3]);
     }
     sums[0] + sums[1] + sums[2]
 }
 
 /// Gram-Schmidt on the seven equations and then on two arbitrary vectors. It needs no pivoting, and so no branch.
 #[inline(always)]
-fn orthogonal_basis<S: Simd, V: Lanes<S>>(simd: S, pairs: &[[V; 4]; 7]) -> [[V; 9]; 9] {
-    let one = V::constant(simd, 1.0);
+fn orthogonal_basis<V: Real>(pairs: &[[V; 4]; 7]) -> [[V; 9]; 9] {
+    let one = pairs[0][0].constant(1.0);
     let mut rows = [[one; 9]; 9];
     for (row, &[x, y, u, v]) in rows.iter_mut().zip(pairs) {
         *row = [u * x, u * y, u, v * x, v * y, v, x, y, one];
     }
     for (row, vector) in rows[7..].iter_mut().zip(&ARBITRARY_VECTORS) {
-        for (lanes, &value) in row.iter_mut().zip(vector) {
-            *lanes = V::constant(simd, value);
+        for (entry, &value) in row.iter_mut().zip(vector) {
+            *entry = one.constant(value);
         }
     }
     for done in 0..8 {
@@ -101,7 +145,7 @@ fn orthogonal_basis<S: Simd, V: Lanes<S>>(simd: S, pairs: &[[V; 4]; 7]) -> [[V; 
         for row in &mut rows[done + 1..] {
             let share = dot(row, &pivot) * scale;
             for index in 0..9 {
-                row[index] = pivot[index].mul_add(share, row[index]);
+                row[index] = pivot[index].times_plus(share, row[index]);
             }
         }
     }
@@ -109,7 +153,7 @@ fn orthogonal_basis<S: Simd, V: Lanes<S>>(simd: S, pairs: &[[V; 4]; 7]) -> [[V; 
 }
 
 #[inline(always)]
-fn cofactors<S: Simd, V: Lanes<S>>(m: &[V; 9]) -> [V; 9] {
+fn cofactors<V: Real>(m: &[V; 9]) -> [V; 9] {
     let mut cofactors = *m;
     for (index, cofactor) in cofactors.iter_mut().enumerate() {
         // The two other rows and columns, in cyclic order, which gives each minor its sign.
@@ -128,7 +172,7 @@ struct Pencil<V> {
     direction: [V; 9],
 }
 
-impl<V: Copy> Pencil<V> {
+impl<V: Real> Pencil<V> {
     /// Those that meet the seven equations of an [`orthogonal_basis`].
     #[inline(always)]
     fn of(basis: &[[V; 9]; 9]) -> Self {
@@ -136,25 +180,19 @@ impl<V: Copy> Pencil<V> {
     }
 
     #[inline(always)]
-    fn at<S: Simd>(&self, t: V) -> [V; 9]
-    where
-        V: Lanes<S>,
-    {
+    fn at(&self, t: V) -> [V; 9] {
         let mut matrix = self.base;
         for (entry, direction) in matrix.iter_mut().zip(self.direction) {
-            *entry = direction.mul_add(t, *entry);
+            *entry = direction.times_plus(t, *entry);
         }
         matrix
     }
 
     /// The determinant over that of the direction, which is `t³ + a t² + b t + c`.
     #[inline(always)]
-    fn determinant<S: Simd>(&self, simd: S) -> DepressedCubic<V>
-    where
-        V: Lanes<S>,
-    {
-        let two = V::constant(simd, 2.0);
-        let three = V::constant(simd, 3.0);
+    fn determinant(&self) -> DepressedCubic<V> {
+        let two = self.base[0].constant(2.0);
+        let three = two.constant(3.0);
         let of_base = cofactors(&self.base);
         let of_direction = cofactors(&self.direction);
         // A matrix times its own cofactors, entry by entry, sums to three determinants.
@@ -174,23 +212,20 @@ struct DepressedCubic<V> {
     shift: V,
 }
 
-impl<V> DepressedCubic<V> {
+impl<V: Real> DepressedCubic<V> {
     /// The roots in t, with NaN for those that are not real. `cube_root` is near that of |q|.
     #[inline(always)]
-    fn roots<S: Simd>(&self, simd: S, cube_root: V) -> [V; 3]
-    where
-        V: Lanes<S>,
-    {
+    fn roots(&self, cube_root: V) -> [V; 3] {
         let Self { p, q, shift } = *self;
         // The root opposite to q in sign is simple, and Newton's method descends on it from this bound beyond it.
-        let mut root = -(cube_root + (-p).max(V::constant(simd, 0.0)).sqrt()).copysign(q);
+        let mut root = -(cube_root + (-p).at_least_zero().square_root()).with_sign_of(q);
         for _ in 0..NEWTON_STEPS {
             let square = root * root;
-            root = (square * root * V::constant(simd, 2.0) - q) / square.mul_add(V::constant(simd, 3.0), p);
+            root = (square * root * q.constant(2.0) - q) / square.times_plus(q.constant(3.0), p);
         }
         // The three roots sum to zero, and the quadratic that is left gives the gap between the other two.
-        let middle = root * V::constant(simd, -0.5);
-        let half_gap = (root * root * V::constant(simd, -0.75) - p).sqrt();
+        let middle = root * q.constant(-0.5);
+        let half_gap = (root * root * q.constant(-0.75) - p).square_root();
         [root - shift, middle + half_gap - shift, middle - half_gap - shift]
     }
 }

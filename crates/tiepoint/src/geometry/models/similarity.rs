@@ -7,7 +7,7 @@ use super::Pair;
 use super::matrix_model::{LEAST_EXTENT, Projector, along, step_within};
 use super::transfer::{Transfer, affine_through, difference};
 use super::translation::shifts;
-use crate::geometry::robust::{ModelKind, NormalEquations, Problem, Samples};
+use crate::geometry::robust::{MinimalSamples, ModelKind, NormalEquations, Problem};
 use crate::matrix::{Entries, Matrix};
 
 pub(super) struct Similarity;
@@ -27,7 +27,7 @@ impl ModelKind<Transfer> for Similarity {
     }
 
     /// The linear part is the quotient of the segments between the two pairs, as complex numbers.
-    fn solve(&self, simd: Level, samples: &Samples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
+    fn solve(&self, simd: Level, samples: &MinimalSamples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
         dispatch!(simd, simd => {
             let origin = samples.datum(simd, 0);
             let [dx, dy, du, dv] = difference(samples.datum(simd, 1), origin);

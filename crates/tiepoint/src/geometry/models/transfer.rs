@@ -5,7 +5,7 @@ use fearless_simd::{Level, dispatch, f32x16, f64x8};
 
 use super::Pair;
 use super::matrix_model::{KroneckerSums, TINY, apply, broadcast};
-use crate::geometry::robust::{Blocks, Linearization, Locus, Loss, LossSums, NormalEquations, Residual};
+use crate::geometry::robust::{DataBlocks, Linearization, Locus, Loss, LossSums, NormalEquations, Residual};
 use crate::matrix::Matrix;
 
 pub(crate) struct Transfer;
@@ -38,7 +38,7 @@ impl Residual for Transfer {
     /// Under Student's loss, the error is measured by [`Metric::of_both_images`].
     fn linearize(
         simd: Level,
-        data: Blocks<'_, Pair, f64, 8>,
+        data: DataBlocks<'_, Pair, f64, 8>,
         model: &Matrix,
         loss: Loss,
     ) -> Linearization<NormalEquations<9>> {
@@ -51,7 +51,7 @@ impl Residual for Transfer {
 #[inline(always)]
 fn linearize<S: Simd>(
     simd: S,
-    data: Blocks<'_, Pair, f64, 8>,
+    data: DataBlocks<'_, Pair, f64, 8>,
     model: &Matrix,
     loss: Loss,
 ) -> Linearization<NormalEquations<9>> {

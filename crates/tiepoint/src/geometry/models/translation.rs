@@ -6,7 +6,7 @@ use fearless_simd::{Level, dispatch, f32x16, mask32x16};
 use super::Pair;
 use super::matrix_model::{Projector, on_entries, step_within};
 use super::transfer::{Transfer, affine_through};
-use crate::geometry::robust::{ModelKind, NormalEquations, Problem, Samples};
+use crate::geometry::robust::{MinimalSamples, ModelKind, NormalEquations, Problem};
 use crate::matrix::Matrix;
 
 pub(super) struct Translation;
@@ -25,7 +25,7 @@ impl ModelKind<Transfer> for Translation {
         2
     }
 
-    fn solve(&self, simd: Level, samples: &Samples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
+    fn solve(&self, simd: Level, samples: &MinimalSamples<Pair>, hypotheses: &mut Vec<[f32; 9]>) {
         dispatch!(simd, simd => {
             let zero = f32x16::splat(simd, 0.0);
             let one = f32x16::splat(simd, 1.0);

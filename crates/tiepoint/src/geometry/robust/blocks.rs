@@ -12,16 +12,16 @@ use super::numbers::Numbers;
 
 /// Consecutive blocks of data of the type `D`, with numbers of the type `T`.
 #[derive(Clone, Copy)]
-pub(crate) struct Blocks<'a, D, T, const LANES: usize> {
+pub(crate) struct DataBlocks<'a, D, T, const LANES: usize> {
     rows: &'a [[T; LANES]],
     datum: PhantomData<D>,
 }
 
-/// One of [`Blocks`].
+/// One of [`DataBlocks`].
 #[derive(Clone, Copy)]
-pub(crate) struct Block<'a, D, T, const LANES: usize>(Blocks<'a, D, T, LANES>);
+pub(crate) struct DataBlock<'a, D, T, const LANES: usize>(DataBlocks<'a, D, T, LANES>);
 
-impl<'a, D: Numbers<f64>, T: Copy, const LANES: usize> Blocks<'a, D, T, LANES> {
+impl<'a, D: Numbers<f64>, T: Copy, const LANES: usize> DataBlocks<'a, D, T, LANES> {
     const ROWS_A_BLOCK: usize = D::LEN + 1;
 
     #[inline(always)]
@@ -40,8 +40,8 @@ impl<'a, D: Numbers<f64>, T: Copy, const LANES: usize> Blocks<'a, D, T, LANES> {
     }
 
     #[inline(always)]
-    pub fn iter(&self) -> impl Iterator<Item = Block<'a, D, T, LANES>> + use<'a, D, T, LANES> {
-        self.rows.chunks_exact(Self::ROWS_A_BLOCK).map(|rows| Block(Self::new(rows)))
+    pub fn iter(&self) -> impl Iterator<Item = DataBlock<'a, D, T, LANES>> + use<'a, D, T, LANES> {
+        self.rows.chunks_exact(Self::ROWS_A_BLOCK).map(|rows| DataBlock(Self::new(rows)))
     }
 
     /// All numbers, as a kernel reads them.
@@ -50,7 +50,7 @@ impl<'a, D: Numbers<f64>, T: Copy, const LANES: usize> Blocks<'a, D, T, LANES> {
     }
 }
 
-impl<D: Numbers<f64>, T: Copy, const LANES: usize> Block<'_, D, T, LANES> {
+impl<D: Numbers<f64>, T: Copy, const LANES: usize> DataBlock<'_, D, T, LANES> {
     #[inline(always)]
     pub fn data<S: Simd, V: SimdFloat<S, Element = T>>(&self, simd: S) -> D::Of<V> {
         let mut data = D::filled(self.weights(simd));
@@ -91,12 +91,12 @@ impl<D: Numbers<f64>> BlockedData<D> {
         Self { single, double, datum: PhantomData }
     }
 
-    pub fn single(&self) -> Blocks<'_, D, f32, 16> {
-        Blocks::new(&self.single)
+    pub fn single(&self) -> DataBlocks<'_, D, f32, 16> {
+        DataBlocks::new(&self.single)
     }
 
-    pub fn double(&self) -> Blocks<'_, D, f64, 8> {
-        Blocks::new(&self.double)
+    pub fn double(&self) -> DataBlocks<'_, D, f64, 8> {
+        DataBlocks::new(&self.double)
     }
 }
 

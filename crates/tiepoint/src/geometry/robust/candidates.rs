@@ -20,11 +20,11 @@ const SAME_OPTIMUM: f32 = 0.004;
 const RADII: [f64; 6] = [3.0, 2.1, 1.5, 1.0, 1.0, 1.0];
 
 /// Models with their support, the best first.
-pub(crate) struct Candidates<R: Residual> {
+pub(crate) struct CandidateModels<R: Residual> {
     models: Vec<Scored<R::Parameters>>,
 }
 
-impl<R: Residual> Candidates<R> {
+impl<R: Residual> CandidateModels<R> {
     pub(super) fn none() -> Self {
         Self { models: Vec::new() }
     }

@@ -1,6 +1,6 @@
 //! Configurations of data that leave a model undetermined. Each model finds its own; the loop only weighs them.
 
-use super::candidates::Candidates;
+use super::candidates::CandidateModels;
 use super::model::Residual;
 use super::problem::Problem;
 use crate::geometry::RobustOptions;
@@ -42,7 +42,7 @@ pub(crate) trait DominantDegeneracy<R: Residual> {
     fn recover(
         &self,
         problem: &Problem<R>,
-        candidates: &mut Candidates<R>,
+        candidates: &mut CandidateModels<R>,
         options: &RobustOptions,
     ) -> Option<R::Parameters>;
 }

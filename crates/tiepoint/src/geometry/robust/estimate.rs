@@ -1,6 +1,6 @@
 //! The whole estimate: the search, the final fit, and the decision whether to believe it.
 
-use super::candidates::Candidates;
+use super::candidates::CandidateModels;
 use super::chance::{Chance, independent_inliers};
 use super::degeneracy::Degeneracy;
 use super::least_squares::least_squares;
@@ -21,7 +21,7 @@ const GREATEST_THRESHOLD: f64 = 1e6;
 const LEAST_SQUARED_ERROR: f64 = 1e-18;
 
 /// A model with its inliers. Lengths are in conditioned units.
-pub(crate) struct Fit<P> {
+pub(crate) struct RobustFit<P> {
     pub parameters: P,
     pub inliers: Vec<bool>,
     pub independent_inliers: usize,
@@ -48,7 +48,7 @@ pub(crate) fn estimate<R: Residual>(
     mut problem: Problem<R>,
     quality: Option<&[f32]>,
     options: &RobustOptions,
-) -> Result<Fit<R::Parameters>> {
+) -> Result<RobustFit<R::Parameters>> {
     let kind = problem.kind;
     let no_sample = || {
         Error::NoModel(format!("the points coincide or lie on a line, so none of their samples gives {}", kind.name()))
@@ -68,7 +68,7 @@ pub(crate) fn estimate<R: Residual>(
     } else {
         let best = lmeds(engine, &problem, quality, options)?.ok_or_else(no_sample)?;
         problem.threshold = threshold_from_median(&problem, best.median_squared_error);
-        RansacResult { candidates: Candidates::only(&problem, best.model), trials: best.trials }
+        RansacResult { candidates: CandidateModels::only(&problem, best.model), trials: best.trials }
     };
     let best = candidates.best().ok_or_else(no_sample)?;
     let dominant = kind.dominant_degeneracy(engine, &problem, &best.model, options.seed)?;
@@ -85,7 +85,7 @@ pub(crate) fn refit<R: Residual>(
     problem: &Problem<R>,
     start: &R::Parameters,
     options: &RobustOptions,
-) -> Result<Fit<R::Parameters>> {
+) -> Result<RobustFit<R::Parameters>> {
     conclude(problem, &polish(problem, start).model, None, 0, options)
 }
 
@@ -112,7 +112,7 @@ fn conclude<R: Residual>(
     dominant: Option<&Degeneracy>,
     trials: u32,
     options: &RobustOptions,
-) -> Result<Fit<R::Parameters>> {
+) -> Result<RobustFit<R::Parameters>> {
     let errors = problem.squared_errors(model);
     let rows = rows_within(&errors, problem.threshold);
     let inliers = Inliers { independent: independent_inliers(problem, &rows), all: rows };
@@ -131,7 +131,7 @@ fn conclude<R: Residual>(
     } else {
         errors.iter().sum::<f64>() / errors.len() as f64
     };
-    Ok(Fit {
+    Ok(RobustFit {
         parameters: *model,
         inliers: errors.iter().map(|&error| error <= threshold * threshold).collect(),
         independent_inliers: inliers.independent.len(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::model::{Hypothesis, Residual};
 use super::problem::Problem;
 use super::ranking::{Ranking, Scored};
-use super::sampler::{LANES, Sampler, Samples};
+use super::sampler::{LANES, MinimalSamples, Sampler};
 use super::score::{rank_by_median, rank_by_support};
 use crate::device::{Gpu, Session};
 use crate::engine::Engine;
@@ -141,7 +141,7 @@ impl<'a, R: Residual> HypothesisSource<'a, R> {
 
     fn rank_on_cpu(&self, trials: Range<u32>, criterion: Criterion, ranking: &mut Ranking<Hypothesis<R>>) {
         let problem = self.problem;
-        let mut samples = Samples::empty();
+        let mut samples = MinimalSamples::empty();
         let mut hypotheses = Vec::with_capacity(LANES);
         let mut errors = Vec::new();
         for first in trials.clone().step_by(LANES) {
@@ -161,7 +161,7 @@ impl<'a, R: Residual> HypothesisSource<'a, R> {
         for (trial, &score) in trials.zip(scores) {
             best_trials.offer(trial, score);
         }
-        let mut samples = Samples::empty();
+        let mut samples = MinimalSamples::empty();
         let mut hypotheses = Vec::new();
         for &Scored { model: trial, score } in best_trials.best() {
             self.sampler.draw(self.problem.simd, trial..trial + 1, &mut samples);

@@ -29,11 +29,11 @@ mod sampler;
 mod score;
 mod search;
 
-pub(super) use blocks::{Blocks, scattered};
-pub(super) use candidates::Candidates;
+pub(super) use blocks::{DataBlocks, scattered};
+pub(super) use candidates::CandidateModels;
 pub(super) use cells::CellCounts;
 pub(super) use degeneracy::{Degeneracy, DominantDegeneracy};
-pub(super) use estimate::{Fit, check_count, estimate, refit};
+pub(super) use estimate::{RobustFit, check_count, estimate, refit};
 #[cfg(test)]
 pub(super) use hypotheses::HypothesisSource;
 pub(super) use hypotheses::{Criterion, GpuScorer};
@@ -45,6 +45,6 @@ pub(crate) use model::{ModelKind, NormalEquations, Residual};
 pub(super) use polish::polish;
 pub(super) use problem::{Problem, Weighting, rows_within};
 pub(super) use ranking::{Ranking, Scored};
-pub(super) use sampler::{Sampler, Samples};
+pub(super) use sampler::{MinimalSamples, Sampler};
 pub(super) use score::{rank_by_support, support_of};
 pub(super) use search::{ransac, trials_needed};

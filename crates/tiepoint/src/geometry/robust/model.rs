@@ -9,13 +9,13 @@ use std::f64::consts::{PI, SQRT_2};
 use fearless_simd::{Level, Simd, f32x16};
 use nalgebra::{SMatrix, SVector};
 
-use super::blocks::Blocks;
+use super::blocks::DataBlocks;
 use super::degeneracy::{Degeneracy, DominantDegeneracy};
 use super::hypotheses::GpuScorer;
 use super::loss::{Linearization, Loss};
 use super::numbers::Numbers;
 use super::problem::Problem;
-use super::sampler::Samples;
+use super::sampler::MinimalSamples;
 use crate::engine::Engine;
 use crate::error::Result;
 
@@ -59,7 +59,7 @@ pub(crate) trait Residual: Sized + 'static {
     /// The normal equations of a Gauss-Newton step from `model`, with each datum weighted by `loss`.
     fn linearize(
         simd: Level,
-        data: Blocks<'_, Self::Datum, f64, 8>,
+        data: DataBlocks<'_, Self::Datum, f64, 8>,
         model: &Self::Parameters,
         loss: Loss,
     ) -> Linearization<Self::Equations>;
@@ -79,7 +79,7 @@ pub(crate) trait ModelKind<R: Residual> {
     }
 
     /// The minimal solver: appends every model of each sample, and none for a degenerate sample.
-    fn solve(&self, simd: Level, samples: &Samples<R::Datum>, hypotheses: &mut Vec<Hypothesis<R>>);
+    fn solve(&self, simd: Level, samples: &MinimalSamples<R::Datum>, hypotheses: &mut Vec<Hypothesis<R>>);
 
     /// A start for least squares on all data, without a search.
     fn initial_estimate(&self, problem: &Problem<R>) -> Option<R::Parameters>;

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::blocks::{BlockedData, Blocks};
+use super::blocks::{BlockedData, DataBlocks};
 use super::cells::CellCounts;
 use super::loss::{Linearization, Loss};
 use super::model::{ModelKind, Residual};
@@ -114,16 +114,16 @@ impl<R: Residual> Problem<R> {
         (self.len() / 2).max(self.kind.sample_size()).min(self.len() - 1)
     }
 
-    pub fn scoring_blocks(&self) -> Blocks<'_, R::Datum, f32, 16> {
+    pub fn scoring_blocks(&self) -> DataBlocks<'_, R::Datum, f32, 16> {
         self.blocks.single()
     }
 
-    pub fn refining_blocks(&self) -> Blocks<'_, R::Datum, f64, 8> {
+    pub fn refining_blocks(&self) -> DataBlocks<'_, R::Datum, f64, 8> {
         self.blocks.double()
     }
 
     /// The leading blocks in which a model with this `support` has about `enough` of it.
-    pub fn refining_sample(&self, support: f32, enough: f32) -> Blocks<'_, R::Datum, f64, 8> {
+    pub fn refining_sample(&self, support: f32, enough: f32) -> DataBlocks<'_, R::Datum, f64, 8> {
         let all = self.refining_blocks();
         let count = (all.len() as f32 * enough / support.max(1.0)).ceil() as usize;
         all.slice(0..count.min(all.len()))

@@ -45,7 +45,7 @@ pub(crate) struct Sampler<D: Numbers<f64>> {
 }
 
 /// Up to 16 minimal samples, one in each lane.
-pub(crate) struct Samples<D: Numbers<f64>> {
+pub(crate) struct MinimalSamples<D: Numbers<f64>> {
     data: [D::Of<[f32; LANES]>; LARGEST_SAMPLE],
     /// The lanes beyond this many are not wanted.
     count: usize,
@@ -69,7 +69,7 @@ impl<D: Numbers<f64>> Sampler<D> {
     }
 
     /// Draws the samples of `trials`, or of the first 16 of them.
-    pub(super) fn draw(&self, simd: Level, trials: Range<u32>, samples: &mut Samples<D>) {
+    pub(super) fn draw(&self, simd: Level, trials: Range<u32>, samples: &mut MinimalSamples<D>) {
         samples.count = trials.len().min(LANES);
         dispatch!(simd, _ => {
             let rows = self.rows(trials.start);
@@ -155,7 +155,7 @@ fn into_pools(quality: &[f32]) -> Vec<RatedRow> {
     rows
 }
 
-impl<D: Numbers<f64>> Samples<D> {
+impl<D: Numbers<f64>> MinimalSamples<D> {
     pub(super) fn empty() -> Self {
         Self { data: [D::filled([0.0; LANES]); LARGEST_SAMPLE], count: 0 }
     }

@@ -1,6 +1,6 @@
 //! RANSAC and LMedS: rounds of hypotheses, until enough have been drawn.
 
-use super::candidates::{AMPLE_SUPPORT, Candidates};
+use super::candidates::{AMPLE_SUPPORT, CandidateModels};
 use super::hypotheses::{Criterion, HypothesisSource};
 use super::model::Residual;
 use super::problem::Problem;
@@ -38,7 +38,7 @@ pub(crate) fn trials_needed(inlier_share: f64, sample_size: usize, confidence: f
 }
 
 pub(crate) struct RansacResult<R: Residual> {
-    pub candidates: Candidates<R>,
+    pub candidates: CandidateModels<R>,
     pub trials: u32,
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn ransac<R: Residual>(
     options: &RobustOptions,
 ) -> Result<RansacResult<R>> {
     let mut source = HypothesisSource::new(engine, problem, quality, options)?;
-    let mut candidates = Candidates::none();
+    let mut candidates = CandidateModels::none();
     // The most support of any hypothesis, before optimisation.
     let mut record = 0.0f32;
     let mut done = 0;

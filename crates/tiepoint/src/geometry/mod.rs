@@ -13,8 +13,6 @@ pub(crate) mod robust;
 #[cfg(test)]
 mod tests;
 
-crate::device::kernels!("geometry");
-
 pub use model::Model;
 pub use options::{Estimator, Placement, RobustOptions, Transform};
 pub use points::PointPairs;

@@ -1,18 +1,14 @@
-//! Launching the kernels that make and score the hypotheses of a homography.
+//! Launching the kernels of `homography.slang`, which make and score hypotheses.
 
 use std::ops::Range;
 
 use super::Pair;
+use super::kernels::{self, HomographyMedian, HomographySolve, HomographySupport, Params};
 use super::transfer::Transfer;
 use crate::device::{Buffer, Commands, Session};
 use crate::error::Result;
-use crate::geometry::kernels::{self, HomographyMedian, HomographySolve, HomographySupport, Params};
 use crate::geometry::robust::{Criterion, GpuScorer, Problem, Sampler};
 
-/// Supports are summed as integers, whose sums ignore order. This many make a support of 1, as in the kernel.
-const SUPPORT_UNIT: f32 = 256.0;
-/// The pairs that one workgroup scores, as in the kernel.
-const TILE: usize = 256;
 /// With this many pairs, the sums still fit 32 bits and the tiles one axis of a launch, four times over.
 pub(super) const MOST_PAIRS: usize = 1 << 22;
 
@@ -65,7 +61,7 @@ impl GpuScorer<Transfer> for HomographyScorer {
         );
         match criterion {
             Criterion::Support => {
-                let tiles = problem.len().div_ceil(TILE);
+                let tiles = problem.len().div_ceil(kernels::TILE as usize);
                 let arguments = HomographySupport { blocks, models, scores, parameters };
                 commands.cover(&kernels::HOMOGRAPHY_SUPPORT, [count, tiles, 1], arguments);
             }
@@ -76,7 +72,7 @@ impl GpuScorer<Transfer> for HomographyScorer {
         }
         session.run(commands)?;
         let decode = |word: u32| match criterion {
-            Criterion::Support => word as f32 / SUPPORT_UNIT,
+            Criterion::Support => word as f32 / kernels::SUPPORT_UNIT as f32,
             Criterion::Median => -f32::from_bits(word),
         };
         Ok(session.read(scores)?.into_iter().map(decode).collect())

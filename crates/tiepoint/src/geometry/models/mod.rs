@@ -24,6 +24,8 @@ mod tests;
 mod transfer;
 mod translation;
 
+crate::device::kernels!("geometry_models");
+
 pub(super) use fundamental::Fundamental;
 #[cfg(test)]
 pub(super) use sampson::Sampson;

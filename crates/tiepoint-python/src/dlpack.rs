@@ -1,10 +1,12 @@
 //! CUDA arrays in and out, by DLPack.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::sync::Arc;
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::ffi;
+use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor};
+use dlpark::metadata::Dynamic;
+use dlpark::{TensorRef, legacy};
+use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tiepoint::{CudaArray, CudaImage, CudaSample, Device};
@@ -15,28 +17,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<CudaMemory>()
 }
 
-const CAPSULE: &CStr = c"dltensor";
-const CUDA: i32 = 2;
-const CUDA_MANAGED: i32 = 13;
-
-/// DLPack's `DLManagedTensor`, with its `DLTensor` written out.
-#[repr(C)]
-struct Tensor {
-    data: *mut c_void,
-    device: [i32; 2],
-    dimensions: i32,
-    /// 0 for signed, 1 for unsigned and 2 for floating point.
-    code: u8,
-    bits: u8,
-    lanes: u16,
-    shape: *const i64,
-    strides: *const i64,
-    byte_offset: u64,
-    owner: *mut c_void,
-    deleter: Option<unsafe extern "C" fn(*mut Tensor)>,
-}
-
-/// A capsule and a range. The capsule is only borrowed, so its producer still frees it.
+/// What `tiepoint._tensors.borrow` makes. The capsule is only borrowed, so its producer still frees it.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct CudaArgument<'py> {
@@ -46,68 +27,60 @@ pub struct CudaArgument<'py> {
 
 impl CudaArgument<'_> {
     pub fn image(&self) -> PyResult<CudaImage> {
-        // SAFETY: a capsule of this name holds a `DLManagedTensor` for as long as it lives.
-        let tensor =
-            unsafe { ffi::PyCapsule_GetPointer(self.capsule.as_ptr(), CAPSULE.as_ptr()).cast::<Tensor>().as_ref() };
-        let tensor = tensor.ok_or_else(|| PyErr::fetch(self.capsule.py()))?;
-        if !matches!(tensor.device[0], CUDA | CUDA_MANAGED) || !matches!(tensor.dimensions, 2 | 3) {
+        let managed = self.capsule.pointer_checked(Some(c"dltensor"))?.cast::<DLManagedTensor>();
+        // SAFETY: a capsule of this name holds a `DLManagedTensor`, with its shape and strides, while it lives.
+        let tensor = unsafe { TensorRef::from_raw(&managed.as_ref().dl_tensor) }.map_err(buffer_error)?;
+        let is_cuda = [DLDeviceType::CUDA, DLDeviceType::CUDAMANAGED].contains(&tensor.device().device_type);
+        if !is_cuda || !matches!(tensor.ndim(), 2 | 3) {
             return Err(PyValueError::new_err("an image on the GPU must be a CUDA array of H × W or H × W × C"));
         }
-        let sample = match (tensor.code, tensor.bits, tensor.lanes) {
-            (1, 8, 1) => CudaSample::U8,
-            (1, 16, 1) => CudaSample::U16,
-            (0, 16, 1) => CudaSample::I16,
-            (2, 16, 1) => CudaSample::F16,
-            (2, 32, 1) => CudaSample::F32,
-            (2, 64, 1) => CudaSample::F64,
-            _ => {
-                return Err(PyTypeError::new_err(
-                    "an image on the GPU must be uint8, uint16, int16, float16, float32 or float64",
-                ));
-            }
-        };
-        let entry = |entries: *const i64, axis: usize| {
-            // SAFETY: the shape, and the strides unless they are null, have one entry for each dimension.
-            if axis < tensor.dimensions as usize { unsafe { *entries.add(axis) } } else { 1 }
-        };
-        let shape = [0, 1, 2].map(|axis| entry(tensor.shape, axis));
-        let strides = if tensor.strides.is_null() {
-            [shape[1] * shape[2], shape[2], 1]
-        } else {
-            [0, 1, 2].map(|axis| entry(tensor.strides, axis))
-        };
-        let (ordinal, address) = (tensor.device[1] as usize, tensor.data as u64 + tensor.byte_offset);
+        let sample = sample_type(tensor.dtype())?;
+        let shape = with_channels(tensor.shape()).map(|side| side as usize);
+        let strides = with_channels(&tensor.strides_or_compact().map_err(buffer_error)?);
+        let ordinal = tensor.device().device_id as usize;
+        let address = tensor.data_ptr() as u64 + tensor.byte_offset();
         // SAFETY: the producer vouches for the memory while the capsule lives, which is for the whole call.
-        let image = unsafe { CudaImage::new(ordinal, address, sample, shape.map(|side| side as usize), strides) };
-        self.range
-            .into_iter()
-            .try_fold(image.map_err(raise)?, |image, (black, white)| image.with_range(black, white))
-            .map_err(raise)
+        let image = unsafe { CudaImage::new(ordinal, address, sample, shape, strides) }.map_err(raise)?;
+        match self.range {
+            Some((black, white)) => image.with_range(black, white).map_err(raise),
+            None => Ok(image),
+        }
     }
+}
+
+/// A shape or strides of two or three axes. A missing third has the length 1, and the stride 1.
+fn with_channels(axes: &[i64]) -> [i64; 3] {
+    [axes[0], axes[1], axes.get(2).copied().unwrap_or(1)]
+}
+
+fn sample_type(dtype: DLDataType) -> PyResult<CudaSample> {
+    let known = [
+        (DLDataType::U8, CudaSample::U8),
+        (DLDataType::U16, CudaSample::U16),
+        (DLDataType::I16, CudaSample::I16),
+        (DLDataType::scalar(DLDataTypeCode::FLOAT, 16), CudaSample::F16),
+        (DLDataType::F32, CudaSample::F32),
+        (DLDataType::F64, CudaSample::F64),
+    ];
+    match known.into_iter().find(|(known, _)| known.matches(dtype)) {
+        Some((_, sample)) => Ok(sample),
+        None => {
+            Err(PyTypeError::new_err("an image on the GPU must be uint8, uint16, int16, float16, float32 or float64"))
+        }
+    }
+}
+
+fn buffer_error(error: impl ToString) -> PyErr {
+    PyBufferError::new_err(error.to_string())
 }
 
 /// Device memory that holds a result.
 #[pyclass(module = "tiepoint._native", frozen)]
 pub struct CudaMemory(Arc<CudaArray>);
 
-/// What an exported [`Tensor`] points into.
-struct Export {
-    _memory: Arc<CudaArray>,
-    shape: Vec<i64>,
-    strides: Vec<i64>,
-}
-
-unsafe extern "C" fn delete_tensor(tensor: *mut Tensor) {
-    // SAFETY: both boxes were leaked by `capsule`, and DLPack calls the deleter once.
-    unsafe { drop(Box::from_raw(Box::from_raw(tensor).owner.cast::<Export>())) }
-}
-
-unsafe extern "C" fn delete_capsule(capsule: *mut ffi::PyObject) {
-    // SAFETY: a consumer renames the capsule when it takes over the tensor; until then it is still ours.
-    unsafe {
-        if ffi::PyCapsule_IsValid(capsule, CAPSULE.as_ptr()) == 1 {
-            delete_tensor(ffi::PyCapsule_GetPointer(capsule, CAPSULE.as_ptr()).cast());
-        }
+impl From<CudaArray> for CudaMemory {
+    fn from(array: CudaArray) -> Self {
+        Self(Arc::new(array))
     }
 }
 
@@ -117,46 +90,19 @@ impl CudaMemory {
         if let Device::Cuda(ordinal) = self.0.device() { ordinal } else { 0 }
     }
 
-    /// A view from the element `offset` on. Strides count elements.
-    fn capsule<'py>(
-        &self,
-        py: Python<'py>,
-        offset: u64,
-        shape: Vec<i64>,
-        strides: Vec<i64>,
-        dtype: &str,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (code, bits) = match dtype {
-            "uint8" => (1, 8),
-            "int64" => (0, 64),
-            _ => (2, 32),
+    /// A view from the element `offset` on. Strides count elements too, and `dtype` is NumPy's name for their type.
+    fn capsule(&self, offset: u64, shape: Vec<i64>, strides: Vec<i64>, dtype: &str) -> PyResult<legacy::Dlpack> {
+        let dtype = match dtype {
+            "uint8" => DLDataType::U8,
+            "int64" => DLDataType::I64,
+            "float32" => DLDataType::F32,
+            other => return Err(PyTypeError::new_err(format!("no result on the GPU has the type {other}"))),
         };
-        let export = Box::new(Export { _memory: self.0.clone(), shape, strides });
-        let tensor = Box::new(Tensor {
-            data: (self.0.address() + offset * u64::from(bits / 8)) as *mut c_void,
-            device: [CUDA, self.ordinal() as i32],
-            dimensions: export.shape.len().min(export.strides.len()) as i32,
-            code,
-            bits,
-            lanes: 1,
-            shape: export.shape.as_ptr(),
-            strides: export.strides.as_ptr(),
-            byte_offset: 0,
-            owner: Box::into_raw(export).cast(),
-            deleter: Some(delete_tensor),
-        });
-        // SAFETY: the name is static, and the call returns a new reference or null with an exception set.
-        unsafe {
-            Bound::from_owned_ptr_or_err(
-                py,
-                ffi::PyCapsule_New(Box::into_raw(tensor).cast(), CAPSULE.as_ptr(), Some(delete_capsule)),
-            )
-        }
-    }
-}
-
-impl From<CudaArray> for CudaMemory {
-    fn from(array: CudaArray) -> Self {
-        Self(Arc::new(array))
+        let address = self.0.address() + offset * dtype.element_size() as u64;
+        let mut tensor =
+            Dynamic::new(shape, strides).initialize_as::<DLManagedTensor>(self.0.clone()).map_err(buffer_error)?;
+        tensor.set_data(address as *mut c_void).set_dtype(dtype).set_device(DLDevice::cuda(self.ordinal() as i32));
+        // SAFETY: the tensor owns a share of the memory, and `tiepoint.cuda` asks only for views that lie within it.
+        Ok(unsafe { tensor.finish() })
     }
 }

@@ -554,25 +554,11 @@ pub static FLOW_PROPAGATE_8: crate::device::Kernel<FlowPropagate<'static>> =
         wgsl: include_str!("flow_propagate_8.wgsl"),
     });
 
-// `Step` of `solve.slang`.
-const _: () = {
-    type Host = crate::flow::schedule::Step;
-    assert!(size_of::<Host>() == 16);
-    assert!(std::mem::offset_of!(Host, neighbours) == 0);
-    let _: fn(Host) -> f32 = |host| host.neighbours;
-    assert!(std::mem::offset_of!(Host, constant) == 4);
-    let _: fn(Host) -> f32 = |host| host.constant;
-    assert!(std::mem::offset_of!(Host, previous) == 8);
-    let _: fn(Host) -> f32 = |host| host.previous;
-    assert!(std::mem::offset_of!(Host, padding) == 12);
-    let _: fn(Host) -> f32 = |host| host.padding;
-};
-
 /// As in `solve.slang`.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Solving {
-    pub steps: [crate::flow::schedule::Step; 8],
+    pub steps: [[f32; 4]; 8],
     pub size: [i32; 2],
     pub count: i32,
     pub is_first: u32,

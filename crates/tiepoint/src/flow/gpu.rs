@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 
 use super::kernels::{
     self, Enlarging, Extent, FlowCompose, FlowEnlarge, FlowLoad, FlowMedian, FlowPrewarp, FlowPropagate,
@@ -164,13 +164,15 @@ impl<'a> GpuStages<'a> {
         self.commands.stage("solve");
         for (launch, steps) in steps.chunks(STEPS_A_LAUNCH).enumerate() {
             let mut parameters = Solving {
-                steps: [Step::zeroed(); STEPS_A_LAUNCH],
+                steps: [[0.0; 4]; STEPS_A_LAUNCH],
                 size: signed(size),
                 count: steps.len() as i32,
                 is_first: (launch == 0).into(),
                 is_last: (launch + 1 == launches).into(),
             };
-            parameters.steps[..steps.len()].copy_from_slice(steps);
+            for (weights, step) in parameters.steps.iter_mut().zip(steps) {
+                *weights = [step.neighbours, step.constant, step.previous, 0.0];
+            }
             // A tile loses a pixel of its rim with each step.
             let kept = [kernels::SOLVER_WIDTH, kernels::SOLVER_HEIGHT].map(|side| side - 2 * parameters.count);
             let groups = each_part(size, kept);

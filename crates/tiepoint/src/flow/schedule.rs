@@ -3,21 +3,16 @@
 //! A Jacobi step is x ← M x + b, where M has real eigenvalues from −1 to 1. The kernel runs the more general
 //! xₖ₊₁ = `neighbours` · M xₖ + `constant` · b + `previous` · xₖ₋₁, which can build any Chebyshev series in M.
 
-use bytemuck::{Pod, Zeroable};
-
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Step {
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step {
     pub neighbours: f32,
     pub constant: f32,
     pub previous: f32,
-    /// An array among a kernel's parameters has elements of 16 bytes.
-    pub padding: f32,
 }
 
 impl Step {
     fn new(neighbours: f64, constant: f64, previous: f64) -> Self {
-        Self { neighbours: neighbours as f32, constant: constant as f32, previous: previous as f32, padding: 0.0 }
+        Self { neighbours: neighbours as f32, constant: constant as f32, previous: previous as f32 }
     }
 }
 

@@ -11,14 +11,9 @@
 static const int BLOCKS_ACROSS = SOLVER_WIDTH / 2;
 static const int BLOCKS_DOWN = SOLVER_HEIGHT / 4;
 
-[Host("flow::schedule::Step")]
-struct Step {
-    float neighbours, constant, previous;
-    float padding;
-};
-
 struct Solving {
-    Step steps[MOST_STEPS];
+    // The weights of the neighbours, of the constant and of the iterate before the last: `Step` in `schedule.rs`.
+    float4 steps[MOST_STEPS];
     int2 size;
     int count;  // of the steps
     uint is_first, is_last;  // among the launches of one warp
@@ -32,7 +27,6 @@ int slot_of(int step, int parity, int place) {
 }
 
 // `terms` and `offsets` are what the kernels of `equations.slang` wrote; the quadratic energy has only the first.
-[ForceInline]
 void solve<let ROBUST : bool>(int2 group, int2 thread, StructuredBuffer<float4> terms, StructuredBuffer<float4> offsets,
                               StructuredBuffer<float2> flow, StructuredBuffer<float4> state,
                               RWStructuredBuffer<float4> next_state, RWStructuredBuffer<float2> result, Solving p) {
@@ -80,7 +74,7 @@ void solve<let ROBUST : bool>(int2 group, int2 thread, StructuredBuffer<float4> 
 
     [ForceUnroll] for (int step = 0; step < MOST_STEPS; step++) {
         if (step >= p.count) break;
-        Step weights = p.steps[step];
+        float4 weights = p.steps[step];
         [ForceUnroll] for (int pixel = 0; pixel < 8; pixel++) {
             exchange[slot_of(step, pixel % 2, home + pixel / 2 * BLOCKS_ACROSS)] = last[pixel];
         }
@@ -101,14 +95,14 @@ void solve<let ROBUST : bool>(int2 group, int2 thread, StructuredBuffer<float4> 
                 // P Σ cⱼ wⱼ + b.
                 float weight_below = j < 3 ? term[(pixel + 2) % 8].w : under_block[i];
                 float2 sum = left * offset[pixel].z + right * offset[pixel].w + below * weight_below + above * own.w;
-                sum *= weights.neighbours;
-                float2 constant = offset[pixel].xy * weights.constant + before[pixel] * weights.previous;
+                sum *= weights.x;
+                float2 constant = offset[pixel].xy * weights.y + before[pixel] * weights.z;
                 next[pixel] = own.xy * sum.x + (own.yz * sum.y + constant);
             } else {
                 // The mean w̄ of the neighbours, less ∇I (∇I · w̄ + It) / (|∇I|² + α).
-                float2 mean = ((left + right) + (above + below)) * (0.25 * weights.neighbours);
-                float excess = -(own.x * mean.x + (own.y * mean.y + own.z * weights.constant)) * own.w;
-                next[pixel] = own.xy * excess + (mean + before[pixel] * weights.previous);
+                float2 mean = ((left + right) + (above + below)) * (0.25 * weights.x);
+                float excess = -(own.x * mean.x + (own.y * mean.y + own.z * weights.y)) * own.w;
+                next[pixel] = own.xy * excess + (mean + before[pixel] * weights.z);
             }
         }
         before = last;

@@ -47,20 +47,37 @@ mod timings;
 mod whole_file;
 mod workers;
 
-pub use align::*;
+pub use align::{AlignOptions, Alignment};
 #[cfg(feature = "colmap")]
-pub use collection::*;
+#[doc(hidden)]
+pub use collection::run_encoded_task;
+#[cfg(feature = "colmap")]
+pub use collection::{CameraModel, CameraSharing, ColmapOptions, Pairing, Progress, Stage};
 pub use device::{Device, DeviceInfo, Simd, devices};
 pub use engine::{Engine, EngineOptions};
 pub use error::{Error, Result};
-pub use features::*;
-pub use flow::*;
+pub use features::{
+    Angles, Budget, DescriptorKind, DescriptorValues, Descriptors, Detector, Element, Features, Keypoint, Layer,
+    Normalization, Pyramid, Sift,
+};
+#[cfg(feature = "surf")]
+pub use features::{HessianMaps, Orientation, Surf};
+pub use flow::{Flow, FlowOptions, FlowSequence, Preset};
+#[cfg(feature = "colmap")]
+#[doc(hidden)]
+pub use formats::Coordinator;
+#[cfg(feature = "colmap")]
+pub use formats::{Colmap, ColmapSummary};
 #[cfg(feature = "formats")]
-pub use formats::*;
-pub use geometry::*;
-pub use image::*;
+pub use formats::{DecimalMark, FeatureFormat, TableOptions, is_feature_file};
+pub use geometry::{Estimator, Model, Placement, PointPairs, RobustOptions, Transform};
+#[cfg(feature = "codecs")]
+pub use image::ReadOptions;
 #[cfg(feature = "cuda")]
-pub use interop::*;
-pub use matching::*;
+pub use image::{CudaImage, CudaSample};
+pub use image::{Image, Interpolation, Mask, Sample, Samples, WarpOptions};
+#[cfg(feature = "cuda")]
+pub use interop::{CudaArray, CudaMatches};
+pub use matching::{Guide, MatchOptions, Matches, Neighbour, Stereo};
 pub use options::{OptionInfo, OptionType, OptionValue, Options};
 pub use timings::{Detail, Timings};

@@ -16,8 +16,10 @@ mod warp;
 #[cfg(feature = "cuda")]
 crate::device::kernels!("image");
 
+#[cfg(feature = "colmap")]
+pub(crate) use files::Exif;
 #[cfg(feature = "codecs")]
-pub use files::*;
+pub use files::ReadOptions;
 #[cfg(feature = "cuda")]
 pub use foreign::{CudaImage, CudaSample};
 pub(crate) use grey::{Grey, GreyPixels};

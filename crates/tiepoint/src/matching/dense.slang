@@ -47,7 +47,9 @@ void sum_tile<let IS_FLOAT : bool>(StructuredBuffer<uint> arena, uint first_row,
                 uint4 a = first_tile[(panel + word) * PITCH + down];
                 uint4 b = second_tile[(panel + word) * PITCH + across];
                 [ForceUnroll] for (uint i = 0; i < 4; i++) {
-                    [ForceUnroll] for (uint j = 0; j < 4; j++) sums[i][j] = accumulate(a[i], b[j], sums[i][j], IS_FLOAT);
+                    [ForceUnroll] for (uint j = 0; j < 4; j++) {
+                        sums[i][j] = accumulate(a[i], b[j], sums[i][j], IS_FLOAT);
+                    }
                 }
             }
         }
@@ -85,7 +87,9 @@ void search<let IS_FLOAT : bool>(uint3 group, uint thread, Pair pair, Structured
         for (uint left = first_left; left < min(first_left + split, pair.second_count); left += TILE) {
             uint4 sums[4];
             bool is_new_band = left == first_left;
-            sum_tile<IS_FLOAT>(arena, pair.first_start + top, pair.second_start + left, p.depth, is_new_band, thread, sums);
+            uint first_start = pair.first_start + top;
+            uint second_start = pair.second_start + left;
+            sum_tile<IS_FLOAT>(arena, first_start, second_start, p.depth, is_new_band, thread, sums);
 
             uint4 column_rank = uint4(FAR);
             uint4 column_row = uint4(0);

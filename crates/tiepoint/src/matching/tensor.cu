@@ -108,7 +108,10 @@ __device__ void search(Pair pair, const uint2* __restrict__ arena, const int2* _
 #pragma unroll
             for (int n = 0; n < 4; n++) {
                 const int index = (left - window) / 4 + 2 * n;
-                const int own_key[2] = {usable(next_norms.x) * INDICES + index, usable(next_norms.z) * INDICES + index + 1};
+                const int own_key[2] = {
+                    usable(next_norms.x) * INDICES + index,
+                    usable(next_norms.z) * INDICES + index + 1,
+                };
                 panel += 32 * STEPS;
                 panel_norms += 4;
                 next_norms = *panel_norms;

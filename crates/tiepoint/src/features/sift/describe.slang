@@ -113,7 +113,8 @@ void spread<let GLOH : bool>(float3 position, float weight, float copy, uint thr
         uint row = corner / 4;
         uint column = corner / 2 % 2;
         bool is_first = corner % 2 == 0;
-        float share = weight * (row == 0 ? lower_share.y : upper_share.y) * (column == 0 ? lower_share.x : upper_share.x);
+        float row_share = weight * (row == 0 ? lower_share.y : upper_share.y);
+        float share = row_share * (column == 0 ? lower_share.x : upper_share.x);
         uint value = rounded(share * (is_first ? first_share : 1 - first_share));
         int word = slots[corner % 2] + COPIES * int(bin_index<GLOH>(row, column, 0));
         if (GLOH) gloh_sums[word].add(value);

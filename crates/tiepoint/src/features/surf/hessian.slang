@@ -76,8 +76,10 @@ void surf_hessian(uint3 group : SV_GroupID, uint thread : SV_GroupIndex,
 
         for (int i = thread; i < outputs; i += HESSIAN_THREADS) {
             int x = grid.border + i * grid.step;
-            float xx = (across(WIDTH, x, filter, LENGTH) - filter.ratio * across(WIDTH, x, filter, MIDDLE)) * filter.gain;
-            float yy = (across(LENGTH, x, filter, WIDTH) - filter.ratio * across(MIDDLE, x, filter, WIDTH)) * filter.gain;
+            float xx = across(WIDTH, x, filter, LENGTH) - filter.ratio * across(WIDTH, x, filter, MIDDLE);
+            xx *= filter.gain;
+            float yy = across(LENGTH, x, filter, WIDTH) - filter.ratio * across(MIDDLE, x, filter, WIDTH);
+            yy *= filter.gain;
             float xy = opposed(x, filter) * filter.gain;
             uint at = grid.start + (interval * grid.rows + group.y) * grid.columns + first + i;
             responses[at] = xx * yy - p.cross_weight * xy * xy;

@@ -80,7 +80,9 @@ void surf_sum_columns(uint3 group : SV_GroupID, uint thread : SV_GroupIndex,
 
     int total = 0;
     for (uint y = start; y < end; y += RUN) {
-        [ForceUnroll] for (uint i = 0; i < RUN; i++) total += y + i < end ? row_sums[min(y + i, end - 1) * pitch + x] : 0;
+        [ForceUnroll] for (uint i = 0; i < RUN; i++) {
+            total += y + i < end ? row_sums[min(y + i, end - 1) * pitch + x] : 0;
+        }
     }
     thread_totals[thread] = total;
     GroupMemoryBarrierWithGroupSync();

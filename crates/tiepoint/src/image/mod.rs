@@ -20,6 +20,8 @@ crate::device::kernels!("image");
 pub(crate) use files::Exif;
 #[cfg(feature = "codecs")]
 pub use files::ReadOptions;
+#[cfg(feature = "formats")]
+pub(crate) use files::{decode_bytes, is_image};
 #[cfg(feature = "cuda")]
 pub use foreign::{CudaImage, CudaSample};
 pub(crate) use grey::{Grey, GreyPixels};

@@ -72,7 +72,7 @@ def colmap(
     """Extracts, matches and verifies the photos in and below `folder` into a database for COLMAP's mapper.
 
     The same call resumes after an interruption, and adds photos that are new. An option that is not given then takes
-    the value that the database stores. Another value for an option of matching or fitting matches all pairs again.
+    the value that the database stores. Another value is refused, unless the option only chooses the pairs.
 
     Args:
         pairing: Which pairs to match; "auto" takes all pairs of up to 300 photos, and retrieval beyond.

@@ -61,7 +61,7 @@ def detect_many(
     """`detect` for each image, in order, with decoding, upload, compute and download overlapped.
 
     Images are drawn only a few ahead of the results, so `images` may be an endless stream. Each must stay
-    unchanged until its features have come out.
+    unchanged until its features have come out. The features of a CUDA array stay on its GPU until they are read.
     """
     if isinstance(images, str | os.PathLike):
         raise TypeError("detect_many takes several images; for one, call detect")

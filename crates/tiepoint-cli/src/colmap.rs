@@ -18,8 +18,7 @@ const MIRROR_TOLERANCE: u8 = 16;
 /// Extract, match and verify a folder of photos into a database for COLMAP's mapper
 ///
 /// The same command resumes after an interruption, and adds photos that are new. An option that is not given
-/// then takes the value that the database stores. Another value for an option of matching or fitting matches all pairs
-/// again; one for detection or cameras is refused.
+/// then takes the value that the database stores. Another value is refused, unless the option only chooses the pairs.
 #[derive(Args)]
 #[command(after_help = "Examples:
   tiepoint colmap photos --database database.db --picture matrix.png

@@ -162,7 +162,6 @@ impl<S: Store> Scheduler<S> {
             chosen => chosen,
         };
         let chosen = self.choose_pairs(engine, report)?;
-        self.store.begin_matching()?;
 
         let mut total = 0;
         for pair in chosen.clone().pairs(self.photos.len()) {

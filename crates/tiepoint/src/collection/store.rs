@@ -38,11 +38,6 @@ pub(crate) trait Store {
     /// the features no longer than the caller does.
     fn features(&self, photo: &StoredPhoto) -> Result<Features>;
 
-    /// Called once pairs have been chosen, and before any is looked up. The store drops those that are out of date.
-    fn begin_matching(&mut self) -> Result<()> {
-        Ok(())
-    }
-
     /// Whether the pair has been tried, with or without success.
     fn has_pair(&self, ids: [u32; 2]) -> Result<bool>;
 

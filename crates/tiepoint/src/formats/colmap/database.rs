@@ -11,7 +11,7 @@ use super::feature_rows::{DescriptorType, FeatureRows};
 use super::file::SqliteFile;
 use super::job::Colmap;
 use super::priors_and_frames::{add_frame, add_position_prior};
-use super::settings::{Resumption, create_or_upgrade, write_settings};
+use super::settings::{create_or_upgrade, resume, write_settings};
 use crate::collection::{Admission, ColmapOptions, Photo, PhotoName, Store, StoredPhoto, TwoViewGeometry};
 use crate::error::{Error, Result};
 use crate::features::Features;
@@ -51,26 +51,20 @@ pub(super) struct Database {
     /// With the stored value of each option that was not set.
     job: Colmap,
     descriptor_type: DescriptorType,
-    /// Whether the pairs were matched under other settings. They go only when matching begins, so that a run which
-    /// fails before that loses nothing.
-    has_stale_pairs: bool,
 }
 
 impl Database {
     /// Opens or creates the file. One that `job` must not write to is refused, and left as it is.
     pub fn open(path: &Path, job: &Colmap) -> Result<Self> {
         let file = SqliteFile::open(path)?;
-        let Resumption { job, has_stale_pairs } = Resumption::of(&file, job)?;
+        let job = resume(&file, job)?;
         file.prepare_for_writing()?;
         file.write(|transaction| {
             create_or_upgrade(transaction)?;
-            if !has_stale_pairs {
-                write_settings(transaction, &job)?;
-            }
-            Ok(())
+            write_settings(transaction, &job)
         })?;
         let descriptor_type = DescriptorType::of(&job.options.detector);
-        Ok(Self { file, job, descriptor_type, has_stale_pairs })
+        Ok(Self { file, job, descriptor_type })
     }
 
     /// The options that this database is to be continued under.
@@ -135,17 +129,6 @@ impl Store for Database {
                 None => Err(Error::InvalidInput("they are missing".into())),
             };
         features.map_err(|cause| self.file.error(format!("the features of {} are unusable: {cause}", photo.name)))
-    }
-
-    fn begin_matching(&mut self) -> Result<()> {
-        if self.has_stale_pairs {
-            self.file.write(|transaction| {
-                transaction.execute_batch("DELETE FROM matches; DELETE FROM two_view_geometries")?;
-                write_settings(transaction, &self.job)
-            })?;
-            self.has_stale_pairs = false;
-        }
-        Ok(())
     }
 
     fn has_pair(&self, ids: [u32; 2]) -> Result<bool> {

@@ -15,8 +15,7 @@ use crate::options::Options;
 /// Extracts, matches and verifies a folder of photos into a database that COLMAP's mapper reads.
 ///
 /// An existing database is continued: what it holds is not done again, and options that are not set take the values
-/// that it was made with. Setting another value is refused if it would change the features or the cameras. If it
-/// changes only matching or verification, the features are kept and the pairs are matched anew.
+/// that it was made with. Setting another value is refused, unless the option only chooses the pairs.
 ///
 /// ```no_run
 /// use tiepoint::{Colmap, Device, Engine};

@@ -19,74 +19,39 @@ use crate::error::Result;
 /// The version that is written, and the newest that can be continued.
 const VERSION: i64 = 2;
 
-/// What a setting decides.
-#[derive(PartialEq)]
-enum Scope {
-    /// The rows of a photo.
-    Photos,
-    /// The rows of a pair.
-    Pairs,
-    /// Only which pairs there are. It may change from run to run, and is not stored.
-    Choice,
-}
+/// These decide only which pairs there are. They may change from run to run, and are not stored.
+const CHOICE_OF_PAIRS: [&str; 3] = ["pairing", "neighbours", "gps_radius"];
 
-impl Scope {
-    fn of(name: &str) -> Self {
-        match name {
-            "pairing" | "neighbours" | "gps_radius" => Self::Choice,
-            "method" | "max_image_side" | "masks" | "cameras" | "camera_model" | "camera_params" => Self::Photos,
-            _ if name.starts_with(DETECTOR_PREFIX) => Self::Photos,
-            _ => Self::Pairs,
+/// `job`, with the stored value of each option that was not set. Refuses a file that it must not write to.
+pub(super) fn resume(file: &SqliteFile, job: &Colmap) -> Result<Colmap> {
+    let stored = stored_settings(file)?;
+    let defaults = ColmapOptions::default().method(&job.options.detector.to_string())?.to_settings();
+    let mut resumed = job.clone();
+    for asked in settings_of(job) {
+        // An option that is newer than the database has no stored value.
+        let Some(value) = stored.get(&asked.name) else { continue };
+        if *value == asked.value {
+            continue;
         }
-    }
-}
-
-/// A job as it applies to one database.
-pub(super) struct Resumption {
-    /// With the stored value of each option that was not set.
-    pub job: Colmap,
-    /// Whether the stored pairs were matched under other settings.
-    pub has_stale_pairs: bool,
-}
-
-impl Resumption {
-    /// Refuses a file that `job` must not write to.
-    pub fn of(file: &SqliteFile, job: &Colmap) -> Result<Self> {
-        let stored = stored_settings(file)?;
-        let defaults = ColmapOptions::default().method(&job.options.detector.to_string())?.to_settings();
-        let mut resumed = job.clone();
-        let mut has_stale_pairs = false;
-        for asked in settings_of(job) {
-            // An option that is newer than the database has no stored value.
-            let Some(value) = stored.get(&asked.name) else { continue };
-            if *value == asked.value {
-                continue;
-            }
-            let name = asked.name.trim_start_matches(DETECTOR_PREFIX);
-            // The method chooses the defaults, so it cannot be told from them whether it was set.
-            let is_set = name == "method"
-                || !defaults.contains(&asked)
-                || job.explicit_options.iter().any(|explicit| explicit == name);
-            if !is_set {
-                let adopted = resumed.options.apply(&Setting::new(&asked.name, value));
-                adopted.map_err(|error| file.error(format!("its stored settings are damaged: {error}")))?;
-            } else if Scope::of(&asked.name) == Scope::Pairs {
-                has_stale_pairs = true;
-            } else {
-                let advice = "use the same settings or a new database";
-                let cause = format!("it was made with the setting {name} {value}, not {}; {advice}", asked.value);
-                return Err(file.error(cause));
-            }
+        let name = asked.name.trim_start_matches(DETECTOR_PREFIX);
+        let is_explicit = job.explicit_options.iter().any(|explicit| explicit == name);
+        // The method chooses the defaults, so it cannot be told from them whether it was set.
+        if is_explicit || name == "method" || !defaults.contains(&asked) {
+            let advice = "use the same settings or a new database";
+            let cause = format!("it was made with the setting {name} {value}, not {}; {advice}", asked.value);
+            return Err(file.error(cause));
         }
-        resumed.check().map_err(|error| file.error(format!("under its stored settings, {error}")))?;
-        Ok(Self { job: resumed, has_stale_pairs })
+        let adopted = resumed.options.apply(&Setting::new(&asked.name, value));
+        adopted.map_err(|error| file.error(format!("its stored settings are damaged: {error}")))?;
     }
+    resumed.check().map_err(|error| file.error(format!("under its stored settings, {error}")))?;
+    Ok(resumed)
 }
 
 /// What decides the contents of a row.
 fn settings_of(job: &Colmap) -> Vec<Setting> {
     let mut settings = job.options.to_settings();
-    settings.retain(|setting| Scope::of(&setting.name) != Scope::Choice);
+    settings.retain(|setting| !CHOICE_OF_PAIRS.contains(&setting.name.as_str()));
     let params = job.camera_params.as_ref().map_or("none".into(), |params| format!("{params:?}"));
     settings.push(Setting::new("camera_params", params));
     settings.push(Setting::new("masks", job.masks.is_some()));

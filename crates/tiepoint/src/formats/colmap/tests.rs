@@ -204,26 +204,13 @@ fn a_database_resumes_under_its_own_settings_when_the_defaults_are_others() {
 }
 
 #[test]
-fn another_setting_for_pairs_matches_them_anew_and_keeps_the_features() {
-    let scratch = TestFolder::with_strip(10, 3);
-    let unguided = ColmapOptions::default().guided(false);
-    run(&scratch.job("guided")).unwrap();
-    run(&scratch.job("unguided").options(unguided.clone())).unwrap();
-    assert!(
-        rows(&scratch.path("guided"), "two_view_geometries") != rows(&scratch.path("unguided"), "two_view_geometries")
-    );
-
-    let job = scratch.job("changed");
+fn another_setting_for_pairs_is_refused_and_the_pairs_are_kept() {
+    let scratch = TestFolder::with_strip(10, 2);
+    let job = scratch.job("d.db");
     run(&job).unwrap();
-    assert!(refusal(&job.clone().options(unguided.clone().pairing(Pairing::Gps))).contains("needs positions"));
-    assert!(scratch.contents("changed") == scratch.contents("guided"));
-    let summary = run(&job.clone().options(unguided)).unwrap();
-    assert_eq!([summary.new_images, summary.new_pairs], [0, 3]);
-    assert!(scratch.contents("changed") == scratch.contents("unguided"));
-
-    assert_eq!(run(&job).unwrap().new_pairs, 0);
-    assert_eq!(run(&job.explicit_options(vec!["guided".into()])).unwrap().new_pairs, 3);
-    assert!(scratch.contents("changed") == scratch.contents("guided"));
+    let before = scratch.contents("d.db");
+    assert!(refusal(&job.options(ColmapOptions::default().guided(false))).contains("guided true, not false"));
+    assert!(scratch.contents("d.db") == before);
 }
 
 #[test]

@@ -1,9 +1,26 @@
 //! What the decoders of all formats share.
 
+use std::io::{BufReader, Read, Seek};
+
 use std::fmt::Display;
 
 use super::options::ReadOptions;
 use crate::image::pixels::Image;
+
+/// Decoders read in small pieces. At this size the calls to the system no longer matter.
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// A file, or bytes in memory.
+pub(super) trait Seekable: Read + Seek {}
+
+impl<T: Read + Seek> Seekable for T {}
+
+/// The one type that decoders read from, because each further type would compile all of them again.
+pub(super) type Reader<'a> = BufReader<Box<dyn Seekable + 'a>>;
+
+pub(super) fn buffered<'a>(source: impl Seekable + 'a) -> Reader<'a> {
+    BufReader::with_capacity(BUFFER_BYTES, Box::new(source))
+}
 
 /// A codec's failure: a sentence that follows the name of the file.
 pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;

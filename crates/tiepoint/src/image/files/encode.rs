@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::io::{Cursor, Write};
 use std::path::Path;
 
+use image::codecs::bmp::BmpEncoder;
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
+use image::codecs::webp::WebPEncoder;
 use image::{ExtendedColorType, ImageEncoder, ImageFormat};
 
 use super::decoding::Cause;
@@ -73,7 +75,8 @@ fn encode(image: &Image<'_>, extension: &str) -> Result<Vec<u8>, Cause> {
             write!(out, "{magic}\n{width} {height}\n255\n")?;
             out.write_all(&bytes)?;
         }
-        _ => image::write_buffer_with_format(&mut out, &bytes, width, height, colour, format)?,
+        Bmp => BmpEncoder::new(&mut out).write_image(&bytes, width, height, colour)?,
+        _ => WebPEncoder::new_lossless(&mut out).write_image(&bytes, width, height, colour)?,
     }
     Ok(out.into_inner())
 }

@@ -24,13 +24,15 @@ pub(super) fn decode(mut source: impl Read, options: &ReadOptions) -> Result<Dec
     }
     let lenient =
         DecoderOptions::default().set_strict_mode(false).set_max_width(LONGEST_SIDE).set_max_height(LONGEST_SIDE);
-    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(&bytes), lenient);
+    let length = bytes.len();
+    // The `tiff` crate gives its JPEG decoder an owned vector too, so the two are compiled once.
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), lenient);
     decoder.decode_headers().map_err(|error| damaged("JPEG", error))?;
     let (width, height) = decoder.dimensions().ok_or("the JPEG states no size")?;
     check_size(width, height, options)?;
     // Each 8 × 8 block of luma takes a bit at least.
-    if width * height / 64 > 8 * bytes.len() {
-        return Err(damaged("JPEG", format!("{} bytes cannot hold {width} × {height} pixels", bytes.len())));
+    if width * height / 64 > 8 * length {
+        return Err(damaged("JPEG", format!("{length} bytes cannot hold {width} × {height} pixels")));
     }
     let colours = if decoder.input_colorspace() == Some(ColorSpace::Luma) { ColorSpace::Luma } else { ColorSpace::RGB };
     decoder.set_options(lenient.set_strict_mode(true).jpeg_set_out_colorspace(colours));

@@ -14,13 +14,13 @@ mod tests;
 mod tiff;
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Read, Seek};
+use std::io::{BufRead, Cursor, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use image::ImageFormat;
 
-use self::decoding::{Cause, Decoded};
+use self::decoding::{Cause, Decoded, Reader, buffered};
 #[cfg(feature = "colmap")]
 pub(crate) use self::exif::Exif;
 pub use self::options::ReadOptions;
@@ -29,8 +29,6 @@ use super::pixels::Image;
 use crate::error::{Error, Result};
 use crate::options::Options;
 
-/// Decoders read in small pieces. At this size the calls to the system no longer matter.
-const BUFFER_BYTES: usize = 1 << 16;
 /// Enough to recognise each format that can be read.
 const SIGNATURE_BYTES: u64 = 64;
 
@@ -52,25 +50,25 @@ fn read(path: &Path, options: &ReadOptions) -> Result<Image<'static>> {
     let format_error = |cause| Error::format(path, cause);
     let mut file = File::open(path).map_err(io_error)?;
     let decoded = if file.metadata().map_err(io_error)?.is_file() {
-        decode_guarded(BufReader::with_capacity(BUFFER_BYTES, file), options)
+        decode_guarded(buffered(file), options)
     } else {
         // A pipe cannot seek, so it is read whole, once its first bytes show that it holds an image.
         let mut bytes = Vec::new();
         file.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut bytes).map_err(io_error)?;
         recognize(&bytes).map_err(format_error)?;
         file.read_to_end(&mut bytes).map_err(io_error)?;
-        decode_guarded(Cursor::new(bytes), options)
+        decode_guarded(buffered(Cursor::new(bytes)), options)
     };
     let Decoded { image, orientation } = decoded.map_err(format_error)?;
     if options.stored_grid { Ok(image) } else { orientation::upright(image, orientation) }
 }
 
 /// Some decoders assert what a damaged file can violate; that too must come back as an error.
-fn decode_guarded(source: impl BufRead + Seek, options: &ReadOptions) -> Result<Decoded, Cause> {
+fn decode_guarded(source: Reader<'_>, options: &ReadOptions) -> Result<Decoded, Cause> {
     catch_unwind(AssertUnwindSafe(|| decode(source, options))).unwrap_or_else(|_| Err("the file is damaged".into()))
 }
 
-fn decode(mut source: impl BufRead + Seek, options: &ReadOptions) -> Result<Decoded, Cause> {
+fn decode(mut source: Reader<'_>, options: &ReadOptions) -> Result<Decoded, Cause> {
     match recognize(source.fill_buf()?)? {
         ImageFormat::Tiff => tiff::decode(source, options),
         _ if options.page > 0 => Err(format!("there is no page {}: only TIFF files have pages", options.page).into()),
@@ -88,5 +86,5 @@ pub(crate) fn is_image(head: &[u8]) -> bool {
 /// The stored pixels of a file in memory.
 #[cfg(any(test, feature = "formats"))]
 pub(crate) fn decode_bytes(file: &[u8]) -> Result<Image<'static>, Cause> {
-    Ok(decode_guarded(Cursor::new(file), &ReadOptions::default())?.image)
+    Ok(decode_guarded(buffered(Cursor::new(file)), &ReadOptions::default())?.image)
 }

@@ -13,14 +13,14 @@ use tiff::tags::Tag;
 
 use self::page::{Page, explain};
 pub(super) use self::write::encode;
-use super::decoding::{CAMERA_RAW, Cause, Decoded, check_size, unreadable};
+use super::decoding::{CAMERA_RAW, Cause, Decoded, Reader, buffered, check_size, unreadable};
 use super::options::ReadOptions;
 
 const DNG_VERSION: Tag = Tag::Unknown(50706);
 /// The value of NewSubfileType for a thumbnail.
 const REDUCED_RESOLUTION: u32 = 1;
 
-pub(super) fn decode(source: impl Read + Seek, options: &ReadOptions) -> Result<Decoded, Cause> {
+pub(super) fn decode(source: Reader<'_>, options: &ReadOptions) -> Result<Decoded, Cause> {
     let mut decoder = open(source, options.page)?;
     let page = Page::read(&mut decoder).map_err(explain)?;
     check_size(page.width, page.height, options)?;
@@ -29,7 +29,7 @@ pub(super) fn decode(source: impl Read + Seek, options: &ReadOptions) -> Result<
     let image = if changes.is_empty() {
         samples::decode(&page, decoder)?
     } else {
-        let changed = Cursor::new(retag::apply(decoder, &changes)?);
+        let changed = buffered(Cursor::new(retag::apply(decoder, &changes)?));
         samples::decode(&page, open(changed, options.page)?)?
     };
     Ok(Decoded { image, orientation })

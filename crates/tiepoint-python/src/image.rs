@@ -9,10 +9,18 @@ use crate::dlpack::CudaArgument;
 use crate::errors::raise;
 
 /// An image for a call that can read it on the host or on a CUDA device.
-#[derive(FromPyObject)]
 pub enum AnyImage<'py> {
     Host(HostImage<'py>),
     Cuda(CudaArgument<'py>),
+}
+
+// A derived extraction would try one variant after the other, and its failure costs a fiftieth of a call on a GPU.
+impl<'py> FromPyObject<'_, 'py> for AnyImage<'py> {
+    type Error = PyErr;
+
+    fn extract(image: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if image.contains("capsule")? { image.extract().map(Self::Cuda) } else { image.extract().map(Self::Host) }
+    }
 }
 
 /// The pixels of an [`AnyImage`], in a form that can be used without the GIL.

@@ -15,7 +15,6 @@ void flow_load(uint3 id : SV_DispatchThreadID,
                uniform Loading p) {
     int2 at = int2(id.xy);
     if (!holds(p.size, at)) return;
-    float middle = 1 - 2 * p.smoothing;
     float3 columns;
     [ForceUnroll] for (int i = 0; i < 3; i++) {
         float3 column;
@@ -25,9 +24,9 @@ void flow_load(uint3 id : SV_DispatchThreadID,
             uint word = pixels[p.is_bytes != 0 ? index / 4 : index];
             column[j] = p.is_bytes != 0 ? float((word >> (index % 4 * 8)) & 255) * (1.0 / 255.0) : asfloat(word);
         }
-        columns[i] = (column.x + column.z) * p.smoothing + column.y * middle;
+        columns[i] = (column.x + column.z) * p.smoothing + column.y * (1 - 2 * p.smoothing);
     }
-    image[index_of(at, p.size)] = (columns.x + columns.z) * p.smoothing + columns.y * middle;
+    image[index_of(at, p.size)] = (columns.x + columns.z) * p.smoothing + columns.y * (1 - 2 * p.smoothing);
 }
 
 struct Reducing {
@@ -42,7 +41,6 @@ void flow_reduce(uint3 id : SV_DispatchThreadID,
                  uniform Reducing p) {
     int2 at = int2(id.xy);
     if (!holds(p.size, at)) return;
-    float inner_tap = 0.5 - p.outer_tap;
     float4 columns;
     [ForceUnroll] for (int i = 0; i < 4; i++) {
         int x = mirror_once(2 * at.x + i - 1, p.finer_size.x);
@@ -50,9 +48,10 @@ void flow_reduce(uint3 id : SV_DispatchThreadID,
         [ForceUnroll] for (int j = 0; j < 4; j++) {
             column[j] = finer[mirror_once(2 * at.y + j - 1, p.finer_size.y) * p.finer_size.x + x];
         }
-        columns[i] = (column.x + column.w) * p.outer_tap + (column.y + column.z) * inner_tap;
+        columns[i] = (column.x + column.w) * p.outer_tap + (column.y + column.z) * (0.5 - p.outer_tap);
     }
-    image[index_of(at, p.size)] = (columns.x + columns.w) * p.outer_tap + (columns.y + columns.z) * inner_tap;
+    int index = index_of(at, p.size);
+    image[index] = (columns.x + columns.w) * p.outer_tap + (columns.y + columns.z) * (0.5 - p.outer_tap);
 }
 
 struct Enlarging {
@@ -67,14 +66,15 @@ void flow_enlarge(uint3 id : SV_DispatchThreadID,
                   uniform Enlarging p) {
     int2 at = int2(id.xy);
     if (!holds(p.size, at)) return;
+    float2 ratio = p.ratio;
     // Positions count from one pixel before the first, so that they are never negative.
-    float2 position = (float2(at) + 0.5) / p.ratio + 0.5;
+    float2 position = (float2(at) + 0.5) / ratio + 0.5;
     float2 t = position - floor(position);
     float2 columns[2];
     [ForceUnroll] for (int i = 0; i < 2; i++) {
         float2 above = coarser[nearest_index(int2(position) + int2(i - 1, -1), p.coarser_size)];
         float2 below = coarser[nearest_index(int2(position) + int2(i - 1, 0), p.coarser_size)];
-        columns[i] = (above + t.y * (below - above)) * p.ratio;
+        columns[i] = (above + t.y * (below - above)) * ratio;
     }
     flow[index_of(at, p.size)] = columns[0] + t.x * (columns[1] - columns[0]);
 }

@@ -29,11 +29,10 @@ int down(StructuredBuffer<int> sums, int at, int pitch, int whole, float part, i
 }
 
 // The sum of a strip over a span around column `x`.
-float across(int strip, int x, DeviceFilter filter, int span) {
-    int whole = filter.wholes[span];
+float across(int strip, int x, int whole, float part) {
     float inner = strips[strip][x + whole + 1] - strips[strip][x - whole];
     float outer = strips[strip][x + whole + 2] - strips[strip][x - whole - 1];
-    return (outer - inner) * filter.parts[span] + inner;
+    return (outer - inner) * part + inner;
 }
 
 int ends(int x, int whole) {
@@ -76,10 +75,12 @@ void surf_hessian(uint3 group : SV_GroupID, uint thread : SV_GroupIndex,
 
         for (int i = thread; i < outputs; i += HESSIAN_THREADS) {
             int x = grid.border + i * grid.step;
-            float xx = across(WIDTH, x, filter, LENGTH) - filter.ratio * across(WIDTH, x, filter, MIDDLE);
-            xx *= filter.gain;
-            float yy = across(LENGTH, x, filter, WIDTH) - filter.ratio * across(MIDDLE, x, filter, WIDTH);
-            yy *= filter.gain;
+            float all_across = across(WIDTH, x, filter.wholes[LENGTH], filter.parts[LENGTH]);
+            float middle_across = across(WIDTH, x, filter.wholes[MIDDLE], filter.parts[MIDDLE]);
+            float xx = (all_across - filter.ratio * middle_across) * filter.gain;
+            float all_down = across(LENGTH, x, filter.wholes[WIDTH], filter.parts[WIDTH]);
+            float middle_down = across(MIDDLE, x, filter.wholes[WIDTH], filter.parts[WIDTH]);
+            float yy = (all_down - filter.ratio * middle_down) * filter.gain;
             float xy = opposed(x, filter) * filter.gain;
             uint at = grid.start + (interval * grid.rows + group.y) * grid.columns + first + i;
             responses[at] = xx * yy - p.cross_weight * xy * xy;

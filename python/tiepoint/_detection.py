@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native, _options, _tensors
@@ -72,7 +73,12 @@ def detect_many(
                 yield detect(image, method=method, mask=mask, range=range, device=device, **options)
         else:
             load = partial(prepare, range=range, mask=mask)
-            with closing(_native.FeatureStream(run, load, method, str(device), options)) as stream:
+            rest = iter(run)
+            first = next(rest)
+            # This only chooses the number of threads, so the first image may speak for all.
+            needs_decoding = not isinstance(first, np.ndarray)
+            stream = _native.FeatureStream(chain([first], rest), load, needs_decoding, method, str(device), options)
+            with closing(stream):
                 yield from map(Features._wrap, stream)
 
 

@@ -166,7 +166,13 @@ class Features:
 @final
 class FeatureStream:
     def __new__(
-        cls, images: Iterable[Any], prepare: Callable[[Any], HostImage], method: str, device: str, keywords: _Keywords
+        cls,
+        images: Iterable[Any],
+        prepare: Callable[[Any], HostImage],
+        needs_decoding: bool,
+        method: str,
+        device: str,
+        keywords: _Keywords,
     ) -> FeatureStream: ...
     def __iter__(self) -> FeatureStream: ...
     def __next__(self) -> Features: ...

@@ -110,6 +110,7 @@ impl FeatureStream {
     fn new(
         images: &Bound<'_, PyAny>,
         prepare: Py<PyAny>,
+        needs_decoding: bool,
         method: &str,
         device: &str,
         keywords: &Bound<'_, PyDict>,
@@ -119,6 +120,7 @@ impl FeatureStream {
         let stopped = Arc::new(AtomicBool::new(false));
         let shared = stopped.clone();
         let engine = engine_for(device, keywords, &mut [&mut detector])?;
+        let engine = if needs_decoding { engine } else { engine.without_decoding() };
         let engine = engine.interruptible(move || shared.load(Ordering::Relaxed));
 
         let (event_sender, events) = mpsc::channel();

@@ -22,6 +22,9 @@ pub(crate) fn thread_count(engine: &Engine) -> usize {
     if engine.device().device == Device::Cpu {
         // One job already fills the cores. The others only hide its serial parts, and each holds an image.
         engine.threads().div_ceil(2).clamp(2, 8)
+    } else if engine.is_without_decoding {
+        // One for each of a GPU's four queues, and one to make the next image grey. More only slow each other.
+        5
     } else {
         // At least one for each of a GPU's four queues. The others decode meanwhile.
         engine.threads().clamp(4, 16)

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::locks::lock;
 
 /// Calls in flight at once. Four let upload, compute and download of different calls overlap.
-pub(crate) const LANES: usize = 4;
+const LANES: usize = 4;
 
 /// A queue, and the pool of its buffers.
 pub(super) struct Lane {

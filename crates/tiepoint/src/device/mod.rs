@@ -30,7 +30,7 @@ pub use choose::devices;
 pub(crate) use choose::open;
 pub(crate) use commands::Commands;
 pub(crate) use driver::Limits;
-pub(crate) use gpu::{Gpu, LANES};
+pub(crate) use gpu::Gpu;
 pub use info::{Device, DeviceInfo};
 pub(crate) use kernel::{Arguments, Kernel, Program, kernels};
 pub(crate) use mirrored::Mirrored;

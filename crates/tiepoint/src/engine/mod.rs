@@ -36,6 +36,8 @@ pub struct Engine {
     shared: Arc<Shared>,
     recorder: Option<Arc<Recorder>>,
     should_stop: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    /// Whether the images of a stream are in memory already.
+    pub(crate) is_without_decoding: bool,
 }
 
 struct Shared {
@@ -74,7 +76,7 @@ impl Engine {
         };
         let shared =
             Shared { info, gpu: gpu.map(Mutex::new), threads, simd, memory_budget, process: std::process::id() };
-        Ok(Self { shared: Arc::new(shared), recorder: None, should_stop: None })
+        Ok(Self { shared: Arc::new(shared), recorder: None, should_stop: None, is_without_decoding: false })
     }
 
     /// The device that this engine computes on.
@@ -106,6 +108,13 @@ impl Engine {
     #[must_use]
     pub fn interruptible(&self, should_stop: impl Fn() -> bool + Send + Sync + 'static) -> Engine {
         Engine { should_stop: Some(Arc::new(should_stop)), ..self.clone() }
+    }
+
+    /// The same engine, whose streams start no threads to decode. For the Python package alone.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_decoding(&self) -> Engine {
+        Engine { is_without_decoding: true, ..self.clone() }
     }
 
     /// Fails if the caller asked to stop. Long loops call this.

@@ -1,13 +1,9 @@
 //! Detection over many images, with decoding, upload, compute and download overlapped.
 
-use std::sync::{Condvar, Mutex, PoisonError};
-
-use crate::device::{Device, LANES};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::features::{Detector, Features};
 use crate::image::Image;
-use crate::locks::lock;
 use crate::options::Options;
 use crate::workers::{thread_count, with_workers};
 
@@ -29,14 +25,9 @@ impl Engine {
     ) -> Result<(), E> {
         let detector = detector.into();
         detector.check()?;
-        // Any number of threads may decode. More of them at a GPU than it has queues would take turns between an
-        // image's detection and its download, and slow each other.
-        let turns = Semaphore::new(if self.device().device == Device::Cpu { usize::MAX } else { LANES });
         let detect = |engine: &Engine, source: S| {
             engine.checkpoint()?;
-            let image = load(source)?;
-            let _turn = turns.acquire();
-            let features = engine.detect(&image, &detector)?;
+            let features = engine.detect(&load(source)?, &detector)?;
             // Reading them downloads them, here on the worker's thread.
             features.keypoints()?;
             if let Some(descriptors) = features.descriptors() {
@@ -59,31 +50,5 @@ impl Engine {
             }
             Ok(())
         })
-    }
-}
-
-struct Semaphore {
-    free: Mutex<usize>,
-    released: Condvar,
-}
-
-struct Permit<'a>(&'a Semaphore);
-
-impl Semaphore {
-    fn new(permits: usize) -> Self {
-        Self { free: Mutex::new(permits), released: Condvar::new() }
-    }
-
-    fn acquire(&self) -> Permit<'_> {
-        let waited = self.released.wait_while(lock(&self.free), |free| *free == 0);
-        *waited.unwrap_or_else(PoisonError::into_inner) -= 1;
-        Permit(self)
-    }
-}
-
-impl Drop for Permit<'_> {
-    fn drop(&mut self) {
-        *lock(&self.0.free) += 1;
-        self.0.released.notify_one();
     }
 }

@@ -23,9 +23,8 @@ int down(StructuredBuffer<int> sums, int at, int pitch, int whole, float part, i
     int outer_weight = int(part * unit);
     int lower = at + (whole + 1) * pitch;
     int upper = at - whole * pitch;
-    int inner = sums[lower] + sign * sums[upper];
-    int outer = sums[lower + pitch] + sign * sums[upper - pitch];
-    return (unit - outer_weight) * inner + outer_weight * outer;
+    int inner = (unit - outer_weight) * (sums[lower] + sign * sums[upper]);
+    return inner + outer_weight * (sums[lower + pitch] + sign * sums[upper - pitch]);
 }
 
 // The sum of a strip over a span around column `x`.
@@ -48,6 +47,7 @@ float opposed(int x, DeviceFilter filter) {
     return float(far - near) + far_rim * filter.parts[FAR] - near_rim * filter.near_part;
 }
 
+[Occupancy(3)]
 [shader("compute")][numthreads(HESSIAN_THREADS, 1, 1)]
 void surf_hessian(uint3 group : SV_GroupID, uint thread : SV_GroupIndex,
                   uniform StructuredBuffer<int> sums,

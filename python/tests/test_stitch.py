@@ -202,6 +202,42 @@ def test_channels_in_pages_are_kept_and_tiles_of_one_name_are_told_by_their_fold
     assert result.shape == (*mosaic.shape, 2) and (np.diff(result[50:-50, 50:-50]) == 1).all()
 
 
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"resolution": (1 / 0.325, 2), "imagej": True, "metadata": {"unit": "micron", "axes": "CYX"}},
+        {"resolution": (1e4 / 0.325, 2e4), "resolutionunit": "centimeter", "metadata": {"axes": "CYX"}},
+        {"resolution": (25400 / 0.325, 50800), "resolutionunit": "inch", "metadata": {"axes": "CYX"}},
+        {"ome": True, "metadata": {"PhysicalSizeX": 0.325, "PhysicalSizeY": 0.5, "axes": "CYX"}},
+    ],
+    ids=["imagej", "centimetre", "inch", "ome"],
+)
+def test_the_pixel_size_is_kept_and_follows_the_scale(tmp_path, stated, tiled):
+    for index, tile in enumerate(TILES[:2]):
+        tifffile.imwrite(tmp_path / f"{index}.tif", np.stack([tile, tile]), **stated)
+    mosaic = tiepoint.stitch(tmp_path, STATED[:2], scale=2.5, device="cpu")
+    mosaic.save(tmp_path / "out.tif", tiled=tiled, device="cpu")
+    with tifffile.TiffFile(tmp_path / "out.tif") as file:
+        assert file.asarray().shape == (*mosaic.shape, 2) and len(file.series[0].levels) == 1 + tiled
+        for level, page in enumerate(file.pages):
+            unit = file.imagej_metadata["unit"] if file.is_imagej else page.resolutionunit.name
+            micrometres = {"um": 1, "CENTIMETER": 1e4, "INCH": 25400}[unit] / np.array(page.resolution)
+            np.testing.assert_allclose(micrometres, np.array([0.325, 0.5]) / 2.5 * 2**level, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("model", "resolution"), [("homography", 300), ("turning", None)])
+def test_only_a_flat_scene_has_a_pixel_size(tmp_path, model, resolution):
+    camera = Turning(SPHERE, (240, 320), 280)
+    for yaw in (0, 10, 20):
+        tifffile.imwrite(tmp_path / f"{yaw}.tif", camera.photo(camera.rotation(yaw, 0)), resolution=(300, 300))
+    mosaic = tiepoint.stitch(tmp_path, model=model, projection="plane", device="cpu")
+    mosaic.save(tmp_path / "out.tif", device="cpu")
+    with tifffile.TiffFile(tmp_path / "out.tif") as file:
+        page = file.pages[0]
+        assert (page.resolution[0] if "XResolution" in page.tags else None) == resolution
+
+
 def test_saved_positions_are_in_the_tiles_pixels_at_any_scale(tmp_path):
     tiepoint.stitch(TILES, STATED, scale=0.5).save_positions(tmp_path / "out.txt")
     saved = [line.split("(")[1].strip(")").split(",") for line in (tmp_path / "out.txt").read_text().splitlines()[2:]]

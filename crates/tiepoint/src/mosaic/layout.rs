@@ -6,6 +6,7 @@ use nalgebra::Vector3;
 
 use super::view::MosaicView;
 use crate::error::{Error, Result};
+use crate::matrix::Matrix;
 use crate::options::choice;
 
 /// A canvas with more than this many times the pixels of all its images is nearly empty, or stretched beyond use.
@@ -14,6 +15,8 @@ const GREATEST_EMPTINESS: f64 = 100.0;
 const HARMLESS_PIXELS: f64 = 1e8;
 /// A pixel whose centre is this near to an image's edge is left out, so that rounding adds no empty row.
 const EDGE: f64 = 1e-3;
+/// A matrix times its inverse is nearer than this to the identity.
+const ROUNDING: f64 = 1e-9;
 
 choice! {
     /// The surface that a canvas is unrolled from.
@@ -91,6 +94,14 @@ impl MosaicLayout {
     /// Canvas pixels for each pixel of a flat scene, or for each radian of a panorama.
     pub fn scale(&self) -> f64 {
         self.scale
+    }
+
+    /// Canvas pixels for each pixel of the images, if the scene is flat. A flat scene is measured in the pixels of one
+    /// image, whose view is thus a shift.
+    pub(super) fn flat_scale(&self) -> Option<f64> {
+        let is_shift = |view: &MosaicView| (view.to_scene - Matrix::identity()).columns(0, 2).amax() < ROUNDING;
+        let is_flat = self.projection == Projection::Plane && self.views.iter().flatten().any(is_shift);
+        is_flat.then_some(self.scale)
     }
 
     /// The width and height of the canvas.

@@ -82,14 +82,17 @@ impl Raster {
         self
     }
 
-    /// With each image resampled alike, and so without georeferencing.
+    /// With each image resampled alike, and so without georeferencing or a pixel size.
     pub fn map(&self, resample: impl FnMut(&Image<'static>) -> Result<Image<'static>>) -> Result<Self> {
         let images: Vec<Image<'static>> = self.images.iter().map(resample).collect::<Result<_>>()?;
         let form = |image: &Image<'_>| (image.width(), image.height(), image.channels(), image.samples().type_name());
         if let Some(other) = images.iter().find(|image| form(image) != form(&images[0])) {
             return Err(Error::InvalidInput(format!("one band became an {:?}, and another an {other:?}", images[0])));
         }
-        Ok(Self { images, layout: self.layout.clone() }.with_georeference(None))
+        let mut layout = self.layout.clone();
+        layout.georeference = None;
+        layout.pixel_size = None;
+        Ok(Self { images, layout })
     }
 
     /// Writes it, whole or not at all. TIFF holds all of it; the other formats of [`Image::save`] one or three bands.
@@ -136,15 +139,23 @@ impl Raster {
         self.suited(&WarpOptions::default()).fill
     }
 
-    /// Another of the same form, from samples in the order that [`interleaved`] gives.
+    /// With the pixel size of a copy whose sides are multiplied by `scale`, or with none.
+    pub(crate) fn with_pixels_scaled(mut self, scale: Option<f64>) -> Self {
+        self.layout.pixel_size = self.layout.pixel_size.zip(scale).map(|(size, scale)| size.scaled(scale));
+        self
+    }
+
+    /// Another of the same form and pixel size, from samples in the order that [`interleaved`] gives.
     pub(crate) fn with_samples<T: Sample>(&self, [width, height]: [usize; 2], samples: Vec<T>) -> Result<Self> {
         let count = self.images.len();
         let band = |band: usize| Vec::from_iter(samples[band..].iter().step_by(count).copied());
         let mut parts = if count > 1 { (0..count).map(band).collect() } else { vec![samples] }.into_iter();
-        self.map(|own| {
+        let mut other = self.map(|own| {
             let image = Image::new(width, height, own.channels(), parts.next().unwrap_or_default())?;
             marked(image, None, own.no_data_value())
-        })
+        })?;
+        other.layout.pixel_size = self.layout.pixel_size;
+        Ok(other)
     }
 }
 

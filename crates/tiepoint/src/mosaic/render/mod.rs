@@ -41,7 +41,7 @@ struct Job<'a> {
     layout: &'a MosaicLayout,
     images: &'a Images<'a>,
     options: &'a RenderOptions,
-    /// The first image that is placed.
+    /// The first image that is placed, with the pixel size of the canvas.
     model: Raster,
 }
 
@@ -101,6 +101,7 @@ impl<'a> Job<'a> {
             )));
         }
         let model = images.raster(layout.views().iter().position(Option::is_some).unwrap_or(0))?;
+        let model = model.with_pixels_scaled(layout.flat_scale());
         Ok(Self { engine, layout, images, options, model })
     }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use super::file::TiffFile;
 use super::geo;
 use super::page::{MIN_IS_BLACK, MIN_IS_WHITE, PALETTE, RGB, SampleFormat};
+use super::pixel_size::PixelSize;
 use crate::image::Georeference;
 use crate::image::files::decoding::buffered;
 use crate::image::files::options::ReadOptions;
@@ -14,6 +15,7 @@ use crate::image::files::options::ReadOptions;
 #[derive(Clone, Debug, Default)]
 pub(in crate::image::files) struct Layout {
     pub georeference: Option<Georeference>,
+    pub pixel_size: Option<PixelSize>,
     /// Whether the page's picture would leave out bands, or turn indices into colours.
     pub has_plain_bands: bool,
     /// Whether the first three of those bands are red, green and blue.
@@ -44,8 +46,16 @@ fn read(file: File, options: &ReadOptions) -> Option<Layout> {
     let mut file = TiffFile::open(buffered(file)).ok()?;
     let page = file.page(options.page).ok()?;
     let mut georeference = file.directory(options.page).ok()?.and_then(|tags| geo::read(&mut file.tags(&tags)));
+    // ImageJ and OME describe all pages on the first. A page of another size, such as an overview, has other pixels.
+    let is_like_first = file.page(0).is_ok_and(|first| first.width == page.width);
+    let describing = file.directory(if is_like_first { 0 } else { options.page }).ok()?;
+    let mut pixel_size = describing.and_then(|tags| PixelSize::read(&mut file.tags(&tags)));
     if page.orientation != 1 && !options.stored_grid {
         georeference = None;
+        // The orientations from 5 on swap the axes.
+        if let Some(size) = pixel_size.as_mut().filter(|_| page.orientation >= 5) {
+            size.resolution.reverse();
+        }
     }
     let colours = page.bands - usize::from(page.alpha.is_some());
     let has_palette =
@@ -57,6 +67,7 @@ fn read(file: File, options: &ReadOptions) -> Option<Layout> {
     };
     Some(Layout {
         georeference,
+        pixel_size,
         has_plain_bands: match page.photometric {
             MIN_IS_BLACK | MIN_IS_WHITE => colours > 1,
             RGB => colours > 3,

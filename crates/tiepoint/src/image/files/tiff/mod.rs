@@ -7,7 +7,7 @@
 //! | from strips or tiles to stored samples | `chunks`, `compression`, `row` |
 //! | from those to the types of an image, with its missing data | `samples`, `stored` |
 //! | from bands to grey or RGB | `colour` |
-//! | what a resampled copy keeps, and writing | `layout`, `geo`, `write` |
+//! | what a resampled copy keeps, and writing | `layout`, `geo`, `pixel_size`, `write` |
 //! | stacks, and files too large for memory | `pages`, `axes`, `write_large` |
 
 #[cfg(feature = "mosaic")]
@@ -22,6 +22,7 @@ mod page;
 #[cfg(feature = "mosaic")]
 mod pages;
 mod palette;
+mod pixel_size;
 mod row;
 mod samples;
 mod stored;

@@ -96,6 +96,11 @@ fn write_pages<K: TiffKind>(
     if let Some(georeference) = &layout.georeference {
         geo::write(&mut page, georeference)?;
     }
+    // Under ImageJ's description, a mask would be taken for a second frame.
+    if let Some(size) = layout.pixel_size {
+        let size = if mask.is_empty() { size } else { size.in_coded_unit() };
+        size.write(&mut page)?;
+    }
     page.finish()?;
 
     if !mask.is_empty() {

@@ -159,6 +159,10 @@ pub(crate) fn save_tiles<T: FromF64>(
 
         let describe = |mut directory: DirectoryEncoder<'_, _, _>, level: usize| -> Result<(), Cause> {
             write_size(&mut directory, model, sizes[level])?;
+            // Under ImageJ's description, the levels would be taken for frames.
+            if let Some(size) = model.layout.pixel_size {
+                size.in_coded_unit().scaled(0.5f64.powi(level as i32)).write(&mut directory)?;
+            }
             directory.write_tag(Tag::NewSubfileType, if level > 0 { REDUCED_RESOLUTION } else { 0 })?;
             directory.write_tag(Tag::TileWidth, TILE_SIDE as u32)?;
             directory.write_tag(Tag::TileLength, TILE_SIDE as u32)?;

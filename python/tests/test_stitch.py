@@ -202,6 +202,17 @@ def test_channels_in_pages_are_kept_and_tiles_of_one_name_are_told_by_their_fold
     assert result.shape == (*mosaic.shape, 2) and (np.diff(result[50:-50, 50:-50]) == 1).all()
 
 
+def test_channels_in_pages_have_the_limit_of_bands(tmp_path):
+    def stitched(channels):
+        for index, tile in enumerate(TILES[:2]):
+            tifffile.imwrite(tmp_path / f"{index}.tif", np.stack([tile] * channels), imagej=True)
+        return tiepoint.stitch(tmp_path, STATED[:2], max_pixels=256 * 256, device="cpu")
+
+    assert stitched(4).render(device="cpu").shape[2] == 4
+    with pytest.raises(OSError, match=r"0\.tif.* 5 bands of 256 × 256 pixels are over the limit"):
+        stitched(5).render(device="cpu")
+
+
 @pytest.mark.parametrize("tiled", [False, True])
 @pytest.mark.parametrize(
     "stated",

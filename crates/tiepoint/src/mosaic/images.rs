@@ -99,10 +99,7 @@ impl<'a> Images<'a> {
     /// With all bands and channels, whichever the options choose for aligning.
     pub(super) fn raster(&self, index: usize) -> Result<Raster> {
         match &self.sources[index] {
-            Source::File(path) => match Pages::open(path)?.channels()? {
-                Some(channels) => Ok(channels),
-                None => Raster::open_with(path, &self.options.clone().bands(None)),
-            },
+            Source::File(path) => Pages::open(path)?.picture(&self.options),
             Source::Memory(image) => Ok(image.clone().into_owned().into()),
         }
     }

@@ -70,7 +70,11 @@ impl Image<'static> {
 
 fn read(path: &Path, options: &ReadOptions, grouping: Grouping) -> Result<Vec<Image<'static>>> {
     options.check()?;
-    let decoded = decode_file(path, options, grouping)?;
+    finish(path, decode_file(path, options, grouping)?, options)
+}
+
+/// Applies the mask beside the file, and the orientation.
+fn finish(path: &Path, decoded: Vec<Decoded>, options: &ReadOptions) -> Result<Vec<Image<'static>>> {
     let mask = read_mask_beside(path, options)?;
     let mut images = Vec::new();
     for Decoded { mut image, orientation } in decoded {

@@ -42,13 +42,17 @@ impl Raster {
     /// Reads every band of a file, or those that `options` name. A TIFF with a palette gives its indices.
     pub fn open_with(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         let path = path.as_ref();
-        let mut layout = tiff::layout_of(path, options).unwrap_or_default();
+        let layout = tiff::layout_of(path, options).unwrap_or_default();
         let is_apart = layout.has_plain_bands || options.bands.is_some();
         let images = if is_apart { Image::open_bands(path, options)? } else { vec![Image::open_with(path, options)?] };
+        Ok(Self::new(images, layout))
+    }
+
+    pub(super) fn new(images: Vec<Image<'static>>, mut layout: Layout) -> Self {
         if images.len() > 1 {
             layout.palette.clear();
         }
-        Ok(Self { images, layout })
+        Self { images, layout }
     }
 
     /// Its picture, or a grey image for each band if those are no colours.

@@ -1,7 +1,6 @@
 //! What a page says besides its pixels, and that a resampled copy keeps.
 
 use std::fs::File;
-use std::panic::catch_unwind;
 use std::path::Path;
 
 use super::file::TiffFile;
@@ -9,7 +8,7 @@ use super::geo;
 use super::page::{MIN_IS_BLACK, MIN_IS_WHITE, PALETTE, RGB, SampleFormat};
 use super::pixel_size::PixelSize;
 use crate::image::Georeference;
-use crate::image::files::decoding::buffered;
+use crate::image::files::decoding::{buffered, without_panic};
 use crate::image::files::options::ReadOptions;
 
 #[derive(Clone, Debug, Default)]
@@ -39,11 +38,16 @@ pub(in crate::image::files) fn layout_of(path: &Path, options: &ReadOptions) -> 
     if !path.is_file() {
         return None;
     }
-    catch_unwind(|| read(File::open(path).ok()?, options)).ok()?
+    let source = buffered(File::open(path).ok()?);
+    layout_in(&mut without_panic(|| TiffFile::open(source)).ok()?, options)
 }
 
-fn read(file: File, options: &ReadOptions) -> Option<Layout> {
-    let mut file = TiffFile::open(buffered(file)).ok()?;
+/// That of a file that is open.
+pub(super) fn layout_in(file: &mut TiffFile<'_>, options: &ReadOptions) -> Option<Layout> {
+    without_panic(|| Ok(read(file, options))).ok()?
+}
+
+fn read(file: &mut TiffFile<'_>, options: &ReadOptions) -> Option<Layout> {
     let page = file.page(options.page).ok()?;
     let mut georeference = file.directory(options.page).ok()?.and_then(|tags| geo::read(&mut file.tags(&tags)));
     // ImageJ and OME describe all pages on the first. A page of another size, such as an overview, has other pixels.

@@ -1,7 +1,7 @@
 //! The pages of a file, read one after the other without walking its directories anew.
 
 use std::fs::File;
-use std::io::BufRead;
+use std::io::{BufRead, Seek};
 use std::path::{Path, PathBuf};
 
 use image::ImageFormat;
@@ -9,23 +9,30 @@ use tiff::tags::Tag;
 
 use super::axes::Axes;
 use super::file::TiffFile;
-use super::layout::{Layout, layout_of};
-use super::{decode_page, page};
+use super::layout::{Layout, layout_in};
+use super::{check_sample_count, decode_page, page};
 use crate::error::{Error, Result};
 use crate::image::files::bands::Grouping;
-use crate::image::files::decoding::{Cause, buffered, without_panic};
+use crate::image::files::decoding::{Cause, Reader, buffered, check_size, without_panic};
 use crate::image::files::signature::recognize;
-use crate::image::files::{Raster, ReadOptions, upright};
+use crate::image::files::{Raster, ReadOptions, decode, finish};
 use crate::image::pixels::Image;
+use crate::options::Options;
 
 /// A file that is no TIFF has one page.
 pub(crate) struct Pages {
     path: PathBuf,
-    tiff: Option<TiffFile<'static>>,
+    content: Content,
     /// The directories that are neither masks nor overviews.
     directories: Vec<usize>,
     count: usize,
+    /// That of the first page.
     layout: Layout,
+}
+
+enum Content {
+    Tiff(Box<TiffFile<'static>>),
+    Other(Reader<'static>),
 }
 
 impl Pages {
@@ -33,14 +40,14 @@ impl Pages {
         let io_error = |error| Error::io(path, error);
         let mut source = buffered(File::open(path).map_err(io_error)?);
         let format = recognize(source.fill_buf().map_err(io_error)?).map_err(|cause| Error::format(path, cause))?;
-        let layout = layout_of(path, &ReadOptions::default()).unwrap_or_default();
-        let mut pages = Self { path: path.into(), tiff: None, directories: vec![0], count: 1, layout };
-        if format == ImageFormat::Tiff {
-            let mut file = guarded(path, || TiffFile::open(source))?;
-            (pages.directories, pages.count) = guarded(path, || file.pictures())?;
-            pages.tiff = Some(file);
+        if format != ImageFormat::Tiff {
+            let content = Content::Other(source);
+            return Ok(Self { path: path.into(), content, directories: vec![0], count: 1, layout: Layout::default() });
         }
-        Ok(pages)
+        let mut file = guarded(path, || TiffFile::open(source))?;
+        let (directories, count) = guarded(path, || file.pictures())?;
+        let layout = layout_in(&mut file, &ReadOptions::default()).unwrap_or_default();
+        Ok(Self { path: path.into(), content: Content::Tiff(Box::new(file)), directories, count, layout })
     }
 
     pub fn count(&self) -> usize {
@@ -48,7 +55,7 @@ impl Pages {
     }
 
     pub fn axes(&mut self) -> Result<Axes> {
-        let Some(file) = &mut self.tiff else { return Ok(Axes::default()) };
+        let Content::Tiff(file) = &mut self.content else { return Ok(Axes::default()) };
         guarded(&self.path, || {
             let first = file.page(0)?;
             let directory = file.directory(0)?.ok_or("the TIFF has no directory")?;
@@ -68,42 +75,81 @@ impl Pages {
     }
 
     pub fn image(&mut self, page: usize, options: &ReadOptions) -> Result<Image<'static>> {
-        if self.tiff.is_none() {
-            return Image::open_with(&self.path, options);
-        }
-        Ok(self.decode(page, options, Grouping::Together)?.remove(0))
+        Ok(self.decode(&self.on_page(page, options), Grouping::Together)?.remove(0))
     }
 
+    /// With all its bands, and the layout of the first page.
     pub fn raster(&mut self, page: usize) -> Result<Raster> {
-        if self.tiff.is_none() {
-            return Raster::open_with(&self.path, &ReadOptions::default());
-        }
-        let grouping = if self.layout.has_plain_bands { Grouping::Apart } else { Grouping::Together };
-        Ok(Raster { images: self.decode(page, &ReadOptions::default(), grouping)?, layout: self.layout.clone() })
+        self.read_raster(&self.on_page(page, &ReadOptions::default()), self.layout.clone())
     }
 
-    /// All pages as bands, if they are the grey channels of one picture.
-    pub fn channels(&mut self) -> Result<Option<Raster>> {
+    /// All pages as bands if they are the grey channels of one picture, and else all bands of the page of `options`.
+    pub fn picture(&mut self, options: &ReadOptions) -> Result<Raster> {
+        options.check()?;
+        let options = options.clone().bands(None);
+        if let Some(channels) = self.channels(&options)? {
+            return Ok(channels);
+        }
+        let layout = self.layout_for(&options);
+        self.read_raster(&options, layout)
+    }
+
+    fn channels(&mut self, options: &ReadOptions) -> Result<Option<Raster>> {
         if self.count == 1 || !self.axes().is_ok_and(|axes| axes.channels == self.count) {
             return Ok(None);
         }
-        let pages = (0..self.count).map(|page| self.raster(page)).collect::<Result<Vec<_>>>()?;
-        let first = &pages[0];
-        let size_of = |page: &Raster| [page.images[0].width(), page.images[0].height()];
-        let is_band =
-            |page: &Raster| page.channels() == 1 && page.form() == first.form() && size_of(page) == size_of(first);
-        if !pages.iter().all(is_band) {
+        let Content::Tiff(file) = &mut self.content else { return Ok(None) };
+        let page = guarded(&self.path, || file.page(0))?;
+        if page.bands > 1 {
             return Ok(None);
         }
-        let layout = Layout { has_plain_bands: true, palette: Vec::new(), ..self.layout.clone() };
-        Ok(Some(Raster { images: pages.into_iter().flat_map(|page| page.images).collect(), layout }))
+        // The pages are held together, so they have the limit of bands.
+        guarded(&self.path, || {
+            check_size(page.width, page.height, options)?;
+            check_sample_count(&page, self.count, options)
+        })?;
+
+        let on_first = self.on_page(0, options);
+        let layout = self.layout_for(&on_first);
+        let mut channels = self.read_raster(&on_first, layout)?;
+        let form_of =
+            |image: &Image<'_>| (image.width(), image.height(), image.channels(), image.samples().type_name());
+        for index in 1..self.count {
+            let channel = self.read_raster(&self.on_page(index, options), self.layout.clone())?;
+            if channel.channels() > 1 || form_of(&channel.images[0]) != form_of(&channels.images[0]) {
+                return Ok(None);
+            }
+            channels.images.extend(channel.images);
+        }
+        channels.layout.has_plain_bands = true;
+        channels.layout.palette.clear();
+        Ok(Some(channels))
     }
 
-    fn decode(&mut self, page: usize, options: &ReadOptions, grouping: Grouping) -> Result<Vec<Image<'static>>> {
-        let options = options.clone().page(self.directories.get(page).copied().unwrap_or(page));
-        let decoded =
-            guarded(&self.path, || decode_page(self.tiff.as_mut().ok_or("it is no TIFF")?, &options, grouping))?;
-        decoded.into_iter().map(|each| upright(each.image, each.orientation)).collect()
+    /// `options` with the directory of `page`.
+    fn on_page(&self, page: usize, options: &ReadOptions) -> ReadOptions {
+        options.clone().page(self.directories.get(page).copied().unwrap_or(page))
+    }
+
+    fn layout_for(&mut self, options: &ReadOptions) -> Layout {
+        let Content::Tiff(file) = &mut self.content else { return Layout::default() };
+        layout_in(file, options).unwrap_or_default()
+    }
+
+    fn read_raster(&mut self, options: &ReadOptions, layout: Layout) -> Result<Raster> {
+        let grouping = if layout.has_plain_bands { Grouping::Apart } else { Grouping::Together };
+        Ok(Raster::new(self.decode(options, grouping)?, layout))
+    }
+
+    fn decode(&mut self, options: &ReadOptions, grouping: Grouping) -> Result<Vec<Image<'static>>> {
+        let decoded = guarded(&self.path, || match &mut self.content {
+            Content::Tiff(file) => decode_page(file, options, grouping),
+            Content::Other(source) => {
+                source.rewind()?;
+                decode(buffered(source), options, grouping)
+            }
+        })?;
+        finish(&self.path, decoded, options)
     }
 }
 

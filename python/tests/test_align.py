@@ -113,6 +113,21 @@ def test_maps_of_two_resolutions_take_an_initial_shift_and_no_third_grid(tmp_pat
         tiepoint.warp_file(a, found, tmp_path / "out.tif", like=a)
 
 
+@pytest.mark.parametrize("given", [Path, tiepoint.detect], ids=["files", "features"])
+def test_warp_file_refuses_an_image_that_the_alignment_is_not_for(tmp_path, given):
+    a, b, out = (tmp_path / name for name in ("a.png", "b.png", "out.png"))
+    cv2.imwrite(str(a), PHOTO)
+    cv2.imwrite(str(b), PHOTO[9:309, 5:405])
+    found = tiepoint.align(given(a), given(b), model="translation", device="cpu")
+    with pytest.raises(ValueError, match="it is 400 × 300, and the transform is for 600 × 400"):
+        tiepoint.warp_file(b, found, out, like=b)
+    assert not out.exists()
+    tiepoint.warp_file(b, found.matrix, out, like=b, interpolation="nearest")
+    assert np.array_equal(cv2.imread(str(out), cv2.IMREAD_GRAYSCALE)[:-9, :-5], PHOTO[18:309, 10:405])
+    tiepoint.warp_file(a, found, out, like=b, interpolation="nearest")
+    assert np.array_equal(cv2.imread(str(out)), cv2.imread(str(b)))
+
+
 def test_maps_in_different_systems_align_without_a_map_shift(tmp_path):
     a = write_map(tmp_path / "a.tif", PHOTO[7:307, 12:412], (0, 0), code=32632)
     found = tiepoint.align(a, write_map(tmp_path / "b.tif", PHOTO, (5e5, 4e6)), device="cpu")

@@ -72,6 +72,8 @@ class Alignment:
     """For two GeoTIFFs in one coordinate system: what to add to the first one's x and y to get the second one's."""
     deformation: Deformation | None = None
     """What `elastic` adds to the matrix. `transform`, `overlay` and `warp` apply it."""
+    shape_a: tuple[int, int] | None = None
+    """The height and width of the first image, unless it was given as features that do not state them."""
 
     @property
     def inliers(self) -> int:
@@ -184,14 +186,16 @@ def align(
             raise ValueError("masks, pages and range need the images, and not only their features")
         fields = _native.align_features(image_a._native, image_b._native, str(device), keywords)
         width, height = image_b.image_size or np.ceil(np.max(image_b.xy, axis=0) + 1).astype(int).tolist()
-        return _alignment((height, width), fields)
+        shape_a = image_a.image_size[::-1] if image_a.image_size else None
+        return _alignment(shape_a, (height, width), fields)
     if isinstance(image_a, Features) or isinstance(image_b, Features):
         raise TypeError("give two images, or the Features of two")
 
     home = _tensors.shared_home(image_a, image_b, device)
     first = as_input(image_a, range, mask_a, home=home, name="image_a", page=page_a)
     second = as_input(image_b, range, mask_b, home=home, name="image_b", page=page_b)
-    return _alignment(second["shape"], _native.align(first, second, str(method), home or str(device), keywords))
+    fields = _native.align(first, second, str(method), home or str(device), keywords)
+    return _alignment(first["shape"], second["shape"], fields)
 
 
 def _entries(initial: ArrayLike | None) -> list[float] | None:
@@ -203,9 +207,11 @@ def _entries(initial: ArrayLike | None) -> list[float] | None:
     return list(matrix.ravel().tolist())
 
 
-def _alignment(shape_b: tuple[int, int], fields: _native.AlignmentFields) -> Alignment:
+def _alignment(shape_a: tuple[int, int] | None, shape_b: tuple[int, int], fields: _native.AlignmentFields) -> Alignment:
     values: dict[str, Any] = dict(fields)
     if found := fields["deformation"]:
         nodes = found["nodes"].reshape(-1, found["columns"], 2)
         values["deformation"] = Deformation(found["origin"], found["spacing"], nodes)
+    if shape_a is not None:
+        values["shape_a"] = (shape_a[0], shape_a[1])
     return Alignment(shape_b=(shape_b[0], shape_b[1]), **values)

@@ -84,7 +84,8 @@ def warp_file(
     """Resamples a file into the frame of another, keeping every band, the depth and the no-data value.
 
     Args:
-        transform: An `Alignment`, a `Model` or a matrix from `source` to `like`.
+        transform: An `Alignment`, a `Model` or a matrix from `source` to `like`. An alignment refuses a `source` of
+            another size than its first image, and a map `like` of another size than its second.
         output: Only a TIFF holds any number of bands, every depth, and georeferencing.
         like: The file whose size and georeferencing the result takes.
         page: The page of `source`, counted from 0.
@@ -95,7 +96,7 @@ def warp_file(
         raise ValueError(f"transform must be a 3 × 3 or 2 × 3 matrix, got the shape {matrix.shape}")
     page = as_integer(page, "page")
     files = {"source": as_path(source), "page": page, "like": as_path(like), "output": as_path(output)}
-    files["shape_b"] = getattr(transform, "shape_b", None)
+    files["shapes"] = [getattr(transform, name, None) for name in ("shape_a", "shape_b")]
     _native.warp_file(files, as_homography(matrix), deformation_of(transform), str(device), options)
 
 

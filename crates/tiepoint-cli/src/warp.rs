@@ -43,30 +43,20 @@ impl Warp {
         let saved = SavedTransform::open(&self.by)?;
         let as_large = ReadOptions::default().max_pixels(self.reading.options.max_pixels);
         let like = self.like.as_ref().map(|path| Input::open_with(path, &as_large)).transpose()?;
-        let like_size = like.as_ref().map(|like| (like.width(), like.height()));
         let mut georeference = like.as_ref().and_then(Input::georeference).cloned();
         let raster = Raster::open_with(&self.image, &self.reading.options)?;
-        let own_size = (raster.images()[0].width(), raster.images()[0].height());
         let options = &raster.suited(&self.warping.options);
 
         let warped = if let Some(saved) = saved {
-            if let Some((width, height)) = saved.size_a.filter(|&size| size != own_size) {
-                let (own_width, own_height) = own_size;
-                let name = self.image.display();
-                bail!("{name}: it is {own_width} × {own_height}, and the transform is for {width} × {height}");
-            }
-            if georeference.is_some() && saved.size_b.is_some() && saved.size_b != like_size {
-                bail!("the map of --like has another size than the one that the transform leads to");
-            }
+            let size = raster.warped_size([saved.size_a, saved.size_b], like.as_ref())?;
             if like.is_none() {
                 georeference = saved.georeference()?;
             }
-            let size = like_size.or(saved.size_b).unwrap_or(own_size);
             let deformation = saved.deformation()?;
             raster.map(|image| engine.warp_deformed(image, &saved.matrix(), deformation.as_ref(), size, options))?
         } else {
             let flow = Flow::open(&self.by)?;
-            let size = like_size.unwrap_or((flow.width(), flow.height()));
+            let size = like.as_ref().map_or((flow.width(), flow.height()), |like| (like.width(), like.height()));
             if size != (flow.width(), flow.height()) {
                 bail!(
                     "the flow is {} × {}, and the image of --like {} × {}",

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tiepoint::{Error, Input, Raster, ReadOptions, WarpOptions};
+use tiepoint::{Input, Raster, ReadOptions, WarpOptions};
 
 use crate::align::GivenDeformation;
 use crate::arrays::Matrix;
@@ -63,8 +63,8 @@ struct Files {
     source: PathBuf,
     page: usize,
     like: PathBuf,
-    /// That of the image that the transform leads to, if it says.
-    shape_b: Option<(usize, usize)>,
+    /// Those of the two images of the transform, if it says.
+    shapes: [Option<(usize, usize)>; 2],
     output: PathBuf,
 }
 
@@ -81,13 +81,9 @@ fn warp_file<'py>(
     let deformation = deformation.map(|given| given.checked()).transpose()?;
     compute(keywords.py(), &engine, |engine| {
         let like = Input::open(&files.like)?;
-        let size = (like.width(), like.height());
-        if like.georeference().is_some() && files.shape_b.is_some_and(|(height, width)| (width, height) != size) {
-            return Err(Error::InvalidInput(
-                "like: this map has another size than the alignment's second image".into(),
-            ));
-        }
         let raster = Raster::open_with(&files.source, &ReadOptions::default().page(files.page))?;
+        let found_for = files.shapes.map(|shape| shape.map(|(height, width)| (width, height)));
+        let size = raster.warped_size(found_for, Some(&like))?;
         let options = raster.suited(&options);
         let warped = raster.map(|image| engine.warp_deformed(image, &matrix, deformation.as_ref(), size, &options))?;
         warped.with_georeference(like.georeference().cloned()).save(&files.output)

@@ -86,6 +86,32 @@ impl Raster {
         self
     }
 
+    /// The width and height of the result of warping it: those of `like`, else of the transform's second image, else
+    /// its own.
+    ///
+    /// `found_for` are the sizes of the two images of the transform, where they are known. Another size than the first
+    /// is refused. So is a map `like` of another size than the second, since its georeferencing would not hold.
+    pub fn warped_size(
+        &self,
+        found_for: [Option<(usize, usize)>; 2],
+        like: Option<&Input<'_>>,
+    ) -> Result<(usize, usize)> {
+        let check = |name: &str, (width, height): (usize, usize), expected: Option<(usize, usize)>| match expected {
+            Some((across, down)) if (across, down) != (width, height) => Err(Error::InvalidInput(format!(
+                "{name} has another size: it is {width} × {height}, and the transform is for {across} × {down}"
+            ))),
+            _ => Ok(()),
+        };
+        let own_size = (self.images[0].width(), self.images[0].height());
+        check("the image to warp", own_size, found_for[0])?;
+        let Some(like) = like else { return Ok(found_for[1].unwrap_or(own_size)) };
+        let size = (like.width(), like.height());
+        if like.georeference().is_some() {
+            check("the map that is given as like", size, found_for[1])?;
+        }
+        Ok(size)
+    }
+
     /// With each image resampled alike, and so without georeferencing or a pixel size.
     pub fn map(&self, resample: impl FnMut(&Image<'static>) -> Result<Image<'static>>) -> Result<Self> {
         let images: Vec<Image<'static>> = self.images.iter().map(resample).collect::<Result<_>>()?;

@@ -51,10 +51,35 @@ def test_two_images_of_one_place_are_joined_with_or_without_neighbours():
         assert abs(corners(tiepoint.stitch(cut(SCENE, places, 256), device="cpu")) - places).max() < 0.1
 
 
+def grating(period):
+    bars = np.cos(np.arange(1200) * 2 * np.pi / period) ** 9
+    return np.float32(0.5 + 0.2 * (bars + bars[:, None]))
+
+
 def test_tiles_of_a_grating_take_the_repeat_nearest_to_their_positions():
-    bars = np.cos(np.arange(1200) * 2 * np.pi / 20) ** 9
-    images, true, stated = tiles(np.float32(0.5 + 0.2 * (bars + bars[:, None])), 3, 3, 320)
+    images, true, stated = tiles(grating(20), 3, 3, 320)
     assert abs(corners(tiepoint.stitch(images, stated, device="cpu")) - (true - true[0])).max() < 0.3
+
+
+@pytest.mark.parametrize("period", [20, 47.3])
+def test_tiles_of_a_grating_are_refused_without_positions(period):
+    with pytest.raises(tiepoint.NoModelError, match=r"more than one way.*give positions"):
+        tiepoint.stitch(tiles(grating(period), 2, 2, 320)[0], device="cpu")
+
+
+def test_tiles_with_nothing_but_a_grating_are_left_out_and_named():
+    scene = grating(20)
+    scene[:, :620] = SCENE[:, :620]
+    places = [(0, 0), (280, 0), (640, 0), (873, 7)]
+    mosaic = tiepoint.stitch(cut(scene, places, 320), device="cpu")
+    assert mosaic.placed.tolist() == [True, True, False, False] and "ambiguous image 2 with image 3" in str(mosaic)
+    assert abs(mosaic.transform(1, [[0, 0]]) - mosaic.transform(0, [places[1]])).max() < 0.1
+
+
+def test_a_grating_on_a_texture_is_stitched_without_positions():
+    places = [(0, 0), (70, 10), (350, 3)]
+    mosaic = tiepoint.stitch(cut(grating(20) + SCENE, places, 320), device="cpu")
+    assert abs(corners(mosaic) - places).max() < 0.1
 
 
 def test_loops_close_under_a_lens_that_bends_the_overlaps():

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use nalgebra::Vector2;
 
 use super::view::MosaicView;
-use crate::align::{Alignment, Region, Rung, Sizes};
+use crate::align::{Alignment, Region, Rung, Sizes, distance};
 use crate::disjoint_sets::DisjointSets;
 use crate::geometry::Transform;
 use crate::matrix::{Matrix, from_rows, inverse, project, scaling};
@@ -27,21 +27,29 @@ pub(super) struct Link {
     pub weight: f64,
     /// The root mean square error that another model may leave, and fit as well as the matrix does.
     pub residual: f64,
+    /// How far from this a nearly as good alignment puts the middle of the overlap, in pixels; 0 if there is none.
+    pub rival_gap: f64,
+    /// The independent matches of features that it rests on.
+    pub matches: usize,
 }
 
 impl Link {
     pub fn of_alignment(images: [usize; 2], sizes: Sizes, alignment: &Alignment) -> Self {
         let matrix = from_rows(&alignment.matrix());
         let weight = weight_of(alignment);
+        let middle = Region::overlap(sizes, &matrix).centre();
+        let gap_to = |rival| distance(project(&(from_rows(&rival) * inverse(&matrix)), middle), middle);
+        let rival_gap = alignment.alternative().map_or(0.0, gap_to);
         // A block on an edge is placed well only across it, which the matrix has taken into account.
         if alignment.rung() == Rung::Area {
             let residual = if alignment.model() == Transform::Translation { 0.0 } else { alignment.residual() };
-            return Self { residual, ..Self::of_matrix(images, sizes, matrix, weight) };
+            return Self { residual, rival_gap, ..Self::of_matrix(images, sizes, matrix, weight) };
         }
         let inliers = alignment.inliers();
         let step = inliers.len().div_ceil(MOST_TIES).max(1);
         let ties = inliers.iter().step_by(step).map(|[x, y, u, v]| [[x, y], [u, v]]).collect();
-        Self { images, matrix, ties, weight, residual: alignment.residual() }
+        let matches = alignment.independent_inliers();
+        Self { images, matrix, ties, weight, residual: alignment.residual(), rival_gap, matches }
     }
 
     /// The mean shift of an overlap that is `deformed`.
@@ -67,6 +75,8 @@ impl Link {
             ties: within.map(|point| [project(&back, point), point]).collect(),
             weight,
             residual: 0.0,
+            rival_gap: 0.0,
+            matches: 0,
         }
     }
 

@@ -10,7 +10,7 @@ use super::super::link::{Groups, Link};
 use super::super::view::MosaicView;
 use super::options::{MosaicModel, StitchOptions};
 use super::shortlist::{self, PARTNERS};
-use crate::align::{AlignOptions, Prepared, Region, Rung, STILL_PIXELS, distance};
+use crate::align::{AlignOptions, Family, Prepared, Region, Rung, STILL_PIXELS, distance};
 use crate::collection::{Progress, Stage};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -39,6 +39,12 @@ const SHIFT_SHARE: f64 = 0.1;
 /// under this share of that. Of noise, a deformation takes away less.
 const BENT_RESIDUAL: f64 = 0.25;
 const BENT_SHARE: f64 = 0.5;
+/// The widest repeat of a pattern overlaps by more than this share, if the period is under half a tile,
+const WIDE_OVERLAP: f64 = 0.5;
+/// and is within this many pixels of a rigid motion.
+const RIGID_PIXELS: f64 = 3.0;
+/// Under this share of its features match. On gratings it is up to 12%, and in a true overlap some 35%.
+const FEW_MATCHES: f64 = 0.2;
 
 /// `detector` for one of `count` images, unless the caller has set it otherwise than by default.
 fn suited(detector: &Detector, [width, height]: [usize; 2], count: usize) -> Detector {
@@ -82,8 +88,13 @@ pub(super) struct Linker<'a> {
     has_moved: bool,
     pub sizes: Vec<[usize; 2]>,
     pub links: Vec<Link>,
+    /// The pairs that fit in more than one way, and so have no link.
+    pub ambiguous: BTreeSet<[usize; 2]>,
     /// Those of each image, if there is to be a shortlist.
     features: Vec<Features>,
+    feature_counts: Vec<usize>,
+    /// Whether an image shows a pattern that repeats, where that was asked.
+    repeats: BTreeMap<usize, bool>,
 }
 
 impl<'a> Linker<'a> {
@@ -96,9 +107,21 @@ impl<'a> Linker<'a> {
         progress: &'a mut dyn FnMut(Progress),
     ) -> Result<Self> {
         let budget = (engine.memory_budget() / 2).min(if has_positions { BUDGET_FOR_TILES } else { usize::MAX });
-        let (done, has_moved, sizes, links, features) = Default::default();
-        let cache = Cache::new(images.len(), budget);
-        let mut linker = Self { engine, images, options, progress, cache, done, has_moved, sizes, links, features };
+        let mut linker = Self {
+            engine,
+            images,
+            options,
+            progress,
+            cache: Cache::new(images.len(), budget),
+            done: 0,
+            has_moved: false,
+            sizes: Vec::new(),
+            links: Vec::new(),
+            ambiguous: BTreeSet::new(),
+            features: Vec::new(),
+            feature_counts: Vec::new(),
+            repeats: BTreeMap::new(),
+        };
         let total = images.len();
         for batch in Vec::from_iter(0..total).chunks(2 * engine.threads()) {
             linker.load(batch.iter().copied())?;
@@ -153,7 +176,7 @@ impl<'a> Linker<'a> {
         self.has_moved = true;
         self.link_up_the_ladder()?;
         self.has_moved = false;
-        if self.links.is_empty() {
+        if self.links.is_empty() && self.ambiguous.is_empty() {
             let reach = Some(2.0 * STILL_PIXELS);
             let in_place = AlignOptions::default().model(self.options.model.of_pairs()).max_shift(reach);
             self.link(&self.still_apart(1), |_| in_place.clone())?;
@@ -172,21 +195,85 @@ impl<'a> Linker<'a> {
         for gap in 1..count.min(FARTHEST_SEARCHED) {
             let known = self.links.len();
             self.link(&self.still_apart(gap), |_| by(Transform::Translation, &[Rung::Area]))?;
+            self.drop_ambiguous(known, self.max_shift())?;
             // A shift may fit only a part of the overlap, so it is a start for the whole model.
             let shifts = BTreeMap::from_iter(self.links.drain(known..).map(|link| (link.images, link.matrix)));
             let near = by(model, &[Rung::Area]).max_shift(Some(self.max_shift()));
             self.link(&Vec::from_iter(shifts.keys().copied()), |pair| {
                 near.clone().initial(Some(to_rows(&shifts[&pair])))
             })?;
+            self.drop_ambiguous(known, 0.0)?;
         }
-        self.link(&self.still_apart(1), |_| by(model, &[Rung::Stars, Rung::Area]))
+        let known = self.links.len();
+        self.link(&self.still_apart(1), |_| by(model, &[Rung::Stars, Rung::Area]))?;
+        self.drop_ambiguous(known, 0.0)
+    }
+
+    /// Of the links after the `known` ones, drops those that may be a repeat of a pattern, and those with a rival over
+    /// `tolerance` pixels away that the rest do not bear out.
+    ///
+    /// Links with rivals cannot bear each other out: on a grating, the wrong repeats close their loops too.
+    fn drop_ambiguous(&mut self, known: usize, tolerance: f64) -> Result<()> {
+        let new = self.links.split_off(known);
+        let suspects = new.iter().filter(|link| self.is_wide_and_weak(link) && self.is_rigid(link));
+        self.find_repeats(suspects.map(|link| link.images[0]).collect())?;
+        let mut rivalled = Vec::new();
+        for link in new {
+            let has_pattern = link.images.iter().any(|image| self.repeats.get(image) == Some(&true));
+            if has_pattern && self.is_wide_and_weak(&link) {
+                self.ambiguous.insert(link.images);
+            } else if link.rival_gap > tolerance {
+                rivalled.push(link);
+            } else {
+                self.links.push(link);
+            }
+        }
+        let mut groups = Groups::new(self.sizes.len(), &self.links);
+        for link in rivalled {
+            if groups.first_of(link.images[0]) == groups.first_of(link.images[1]) {
+                self.links.push(link);
+            } else {
+                self.ambiguous.insert(link.images);
+            }
+        }
+        Ok(())
+    }
+
+    /// Of a pattern, the repeat with the widest overlap wins, and often so clearly that no rival shows. But few of its
+    /// features match, since each has its likes.
+    fn is_wide_and_weak(&self, link: &Link) -> bool {
+        let sizes = link.images.map(|image| self.sizes[image]);
+        let share = Region::overlap_in_first(sizes, &link.matrix).area() / Region::of_image(sizes[0]).area();
+        let features = share * self.feature_counts[link.images[0]] as f64;
+        share > WIDE_OVERLAP && link.matches as f64 <= FEW_MATCHES * features
+    }
+
+    /// As a repeat among tiles is, and a link of a panorama is not.
+    fn is_rigid(&self, link: &Link) -> bool {
+        let overlap = Region::overlap_in_first(link.images.map(|image| self.sizes[image]), &link.matrix);
+        let family = Family { model: Transform::Rigid, base: Matrix::identity() };
+        overlap.largest_gap(&link.matrix, &family.nearest(&link.matrix, overlap.centre())) < RIGID_PIXELS
+    }
+
+    /// An image repeats if it aligns with itself at another place.
+    fn find_repeats(&mut self, images: BTreeSet<usize>) -> Result<()> {
+        let untried = images.into_iter().filter(|image| !self.repeats.contains_key(image));
+        let pairs = Vec::from_iter(untried.map(|image| [image; 2]));
+        let known = self.links.len();
+        self.link(&pairs, |_| AlignOptions::default().model(Transform::Translation).rungs(vec![Rung::Area]))?;
+        self.repeats.extend(pairs.iter().map(|&[image, _]| (image, false)));
+        self.repeats.extend(self.links.drain(known..).map(|link| (link.images[0], true)));
+        Ok(())
     }
 
     fn link_by_features(&mut self, options: &AlignOptions) -> Result<()> {
         let features = std::mem::take(&mut self.features);
+        self.feature_counts = features.iter().map(Features::len).collect();
         let likely = shortlist::candidates(self.engine, &features, self.progress)?;
         let best = shortlist::best_of(self.engine, &features, Vec::from_iter(likely.iter().copied()), self.progress)?;
         self.link(&best, |_| options.clone())?;
+        // Features have near rivals under parallax, and either then places the image.
+        self.drop_ambiguous(0, self.max_shift())?;
 
         // Images with a narrow overlap need not look alike, so groups that are still apart are compared in full.
         let mut groups = Groups::new(features.len(), &self.links);
@@ -194,14 +281,16 @@ impl<'a> Linker<'a> {
             |pair: &[usize; 2]| groups.first_of(pair[0]) != groups.first_of(pair[1]) && !likely.contains(pair);
         let open = shortlist::all_pairs(features.len()).filter(is_open).collect();
         let best = shortlist::best_of(self.engine, &features, open, self.progress)?;
-        self.link(&best, |_| options.clone())
+        self.link(&best, |_| options.clone())?;
+        self.drop_ambiguous(0, self.max_shift())
     }
 
-    /// The pairs that are `gap` apart in the list, and in different groups.
+    /// The pairs that are `gap` apart in the list and in different groups, and not known to be ambiguous.
     fn still_apart(&self, gap: usize) -> Vec<[usize; 2]> {
         let mut groups = Groups::new(self.sizes.len(), &self.links);
         let pairs = (gap..self.sizes.len()).map(|second| [second - gap, second]);
-        pairs.filter(|&[one, other]| groups.first_of(one) != groups.first_of(other)).collect()
+        let untried = pairs.filter(|pair| !self.ambiguous.contains(pair));
+        untried.filter(|&[one, other]| groups.first_of(one) != groups.first_of(other)).collect()
     }
 
     fn max_shift(&self) -> f64 {

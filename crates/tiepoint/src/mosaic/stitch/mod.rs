@@ -70,7 +70,10 @@ impl Engine {
             projection = options.projection.unwrap_or_else(|| turning::projection_for(&levelled));
             scale *= quantile(&mut Vec::from_iter(levelled.iter().map(MosaicView::focal_length)), 0.5);
         }
-        Ok(Mosaic { layout: MosaicLayout::new(views, projection, scale)?, model, links, groups, names: images.names() })
+        let is_left_out = |pair: &[usize; 2]| pair.iter().any(|&image| views[image].is_none());
+        let ambiguous = linker.ambiguous.into_iter().filter(is_left_out).collect();
+        let layout = MosaicLayout::new(views, projection, scale)?;
+        Ok(Mosaic { layout, model, links, groups, ambiguous, names: images.names() })
     }
 
     fn place_tiles(&self, linker: &mut Linker<'_>, positions: &[[f64; 2]], options: &StitchOptions) -> Result<Placed> {
@@ -99,9 +102,12 @@ impl Engine {
     ) -> Result<Placed> {
         linker.link_in_any_order()?;
         if linker.links.is_empty() && images.len() > 1 {
-            return Err(Error::NoModel(
-                "no two of the images overlap, as far as they tell; for tiles, give positions".into(),
-            ));
+            let cause = if linker.ambiguous.is_empty() {
+                "no two of the images overlap, as far as they tell"
+            } else {
+                "the images fit together in more than one way, as on a pattern that repeats"
+            };
+            return Err(Error::NoModel(format!("{cause}; for tiles, give positions")));
         }
         let lenses = lenses_of(images, &linker.sizes);
         let is_round = options.projection.is_some_and(|projection| projection != Projection::Plane);

@@ -29,6 +29,8 @@ pub struct Mosaic {
     pub links: Vec<MosaicLink>,
     /// The images in groups that no link connects, the largest first. The others are placed only by their positions.
     pub groups: Vec<Vec<usize>>,
+    /// The pairs that fit in more than one way, and of which an image is left out.
+    pub ambiguous: Vec<[usize; 2]>,
     /// As [`Images::names`](crate::Images::names) gives them.
     pub names: Vec<String>,
 }
@@ -52,7 +54,8 @@ impl fmt::Display for Mosaic {
         write!(f, "\ncanvas    {width} × {height}, on a {}{closure}", self.layout.projection())?;
 
         let (dropped, kept): (Vec<&MosaicLink>, Vec<_>) = self.links.iter().partition(|link| link.is_dropped);
-        let pair = |link: &MosaicLink| link.images.map(|image| &self.names[image][..]).join(" with ");
+        let both = |images: &[usize; 2]| images.map(|image| &self.names[image][..]).join(" with ");
+        let pair = |link: &MosaicLink| both(&link.images);
         if let Some(worst) = kept.iter().max_by(|one, other| one.error.total_cmp(&other.error)) {
             let mean = kept.iter().map(|link| link.error).sum::<f64>() / kept.len() as f64;
             write!(
@@ -65,6 +68,10 @@ impl fmt::Display for Mosaic {
         }
         if !dropped.is_empty() {
             write!(f, "\ndropped   {}", some_of(&Vec::from_iter(dropped.into_iter().map(pair))))?;
+        }
+        if !self.ambiguous.is_empty() {
+            let pairs = some_of(&Vec::from_iter(self.ambiguous.iter().map(both)));
+            write!(f, "\nambiguous {pairs} (they fit in more than one way; for tiles, give positions)")?;
         }
         let fate = if placed == views.len() { "placed by the positions" } else { "left out" };
         let (alone, apart): (Vec<&Vec<usize>>, Vec<_>) = self.groups.iter().skip(1).partition(|group| group.len() == 1);

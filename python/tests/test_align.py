@@ -53,6 +53,36 @@ def test_another_stain_aligns_at_any_turn_and_says_how_well():
     assert found.transform([3, 4]).shape == (2,) and found.alternative is None and found.map_shift is None
 
 
+def bent_texture(amplitude):
+    """A texture, another view of it, and where each pixel of that lies in the first."""
+    scene = texture(300, 400, seed=3)
+    y, x = np.mgrid[:260, :360].astype("f4")
+    source = np.dstack([x + 20 + amplitude * np.sin(y / 30), y + 20 + amplitude * np.cos(x / 35)])
+    return scene, cv2.remap(scene, source, None, cv2.INTER_CUBIC), source
+
+
+def elastic_error(found, source):
+    places = np.dstack(np.meshgrid(np.arange(20, 340, 7), np.arange(20, 240, 7))).reshape(-1, 2)
+    return np.linalg.norm(found.transform(source[places[:, 1], places[:, 0]]) - places, axis=1).mean()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("amplitude", [0, 4])
+def test_a_deformation_is_found_where_blur_has_left_no_edges(sign, amplitude, device):
+    scene, bent, source = bent_texture(amplitude)
+    noise = np.random.default_rng(0).normal(0, 0.01, bent.shape)
+    blurred = np.float32(0.5 + sign * (cv2.GaussianBlur(bent, (0, 0), 4) - 0.5) + noise)
+    found = tiepoint.align(scene, blurred, elastic=True, device=device)
+    assert elastic_error(found, source) < 0.5
+
+
+def test_a_deformation_is_the_same_on_any_number_of_threads():
+    scene, bent, _ = bent_texture(4)
+    blurred = cv2.GaussianBlur(bent, (0, 0), 4)
+    one, three = (tiepoint.align(scene, blurred, elastic=True, device="cpu", threads=count) for count in (1, 3))
+    assert np.array_equal(one.deformation.nodes, three.deformation.nodes)
+
+
 def test_an_elastic_alignment_pickles_and_is_saved_for_warp(tmp_path):
     y, x = np.mgrid[:300, :400].astype("f4")
     source = np.dstack([x + 20 + 5 * np.sin(y / 50), y + 30 + 5 * np.cos(x / 60)])

@@ -1,8 +1,11 @@
 //! The smooth deformation that is left between two images once a matrix has aligned them.
 //!
 //! From coarse to fine, the first image is rendered through the deformation so far, and a block around each node is
-//! matched. Matching and smoothing then take turns, with the matches held ever nearer to the smooth field.
+//! matched. Matching and smoothing then take turns, with the matches held ever nearer to the smooth field. Last, the
+//! field is polished on brightness.
 
+mod brightness;
+mod contrast;
 mod deformation;
 mod smoothing;
 #[cfg(test)]
@@ -30,6 +33,8 @@ const TOLERANCES: [f64; 4] = [3.0, 2.0, 1.4, 1.0];
 const RENDERINGS: usize = 2;
 /// The weight of bending, against the blocks' log-likelihood.
 const STIFFNESS: f64 = 2.0;
+/// A caller who bounds the views below this many pixels a side wants a rough field, which is not polished.
+const LEAST_POLISHED_EXTENT: f64 = 1024.0;
 /// A steep field is evened out for at most this many rounds, and then scaled down as a whole.
 const EVENING_ROUNDS: usize = 50;
 
@@ -53,15 +58,23 @@ pub(super) fn find(pair: &Pair<'_>, matrix: &Matrix, finest_extent: f64) -> Resu
     for level in (0..=levels as i32).rev() {
         let step = finest * (octaves * f64::from(level) / levels.max(1.0)).exp2();
         let view = view_over(&overlap, step, CELL);
-        for _ in 0..RENDERINGS {
-            deformed = improve(pair, matrix, &view, &deformed.deformation)?;
+        for rendering in 1..=RENDERINGS {
+            let is_last = level == 0 && rendering == RENDERINGS;
+            let is_polished = is_last && finest_extent >= LEAST_POLISHED_EXTENT;
+            deformed = improve(pair, matrix, &view, &deformed.deformation, is_polished)?;
         }
     }
     Ok(deformed)
 }
 
 /// The next deformation, with a node at each corner of the cells of `view`.
-fn improve(pair: &Pair<'_>, matrix: &Matrix, view: &View, earlier: &Deformation) -> Result<Deformed> {
+fn improve(
+    pair: &Pair<'_>,
+    matrix: &Matrix,
+    view: &View,
+    earlier: &Deformation,
+    is_polished: bool,
+) -> Result<Deformed> {
     let step = view.to_image.m11;
     let offset_at = |place| Vector2::from(earlier.displacement(project(&view.to_image, place))) / step;
     let offsets = Offsets::new([view.width, view.height], |place| offset_at(place).into());
@@ -74,16 +87,20 @@ fn improve(pair: &Pair<'_>, matrix: &Matrix, view: &View, earlier: &Deformation)
     // A block that is found d farther on needs a displacement that is less by d.
     let rendered = Vec::from_iter((0..count).map(|node| offset_at(place_of(node))));
     let mut field = rendered.clone();
+    let mut targets = vec![Target::default(); count];
     for tolerance in TOLERANCES {
         pair.engine.checkpoint()?;
-        let mut targets = vec![Target::default(); count];
+        targets.fill(Target::default());
         for block in &blocks {
             let node = node_of(block);
             if let Some(found) = block.match_near(rendered[node] - field[node], tolerance) {
-                targets[node] = Target { displacement: rendered[node] - found.shift, weight: found.weight };
+                targets[node] = Target { pull: found.weight * (rendered[node] - found.shift), weight: found.weight };
             }
         }
         field = Smoothing { targets: &targets, columns, stiffness: STIFFNESS }.solve(field);
+    }
+    if is_polished {
+        field = brightness::polish(pair, matrix, view, &targets, field)?;
     }
 
     let to_first = inverse(matrix) * view.to_image;

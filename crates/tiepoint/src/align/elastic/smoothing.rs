@@ -17,7 +17,8 @@ type Vectors = Vec<Vector2<f64>>;
 /// What was measured at a node. Its weight is zero if nothing was.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Target {
-    pub displacement: Vector2<f64>,
+    /// `W t`, which adds up over measurements, as W does.
+    pub pull: Vector2<f64>,
     pub weight: Matrix2<f64>,
 }
 
@@ -39,7 +40,7 @@ impl Smoothing<'_> {
 
         let mut residual = self.apply(&field);
         for (value, target) in residual.iter_mut().zip(self.targets) {
-            *value = target.weight * target.displacement - *value;
+            *value = target.pull - *value;
         }
         let mut direction = precondition(&residual);
         let mut size = dot(&residual, &direction);

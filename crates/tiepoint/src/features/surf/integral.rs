@@ -6,8 +6,8 @@ use crate::image::{Grey, GreyPixels};
 
 /// Floats become integers with white at this, 16 × 255.
 const FLOAT_WHITE: f32 = 4080.0;
-/// Outliers are held to this many times white. A whole box of the largest filter may have a mean of twice white.
-const FARTHEST: f32 = 64.0;
+/// Outliers are held to this many times white. With a greater mean, the sum of the largest box would wrap.
+const FARTHEST: f32 = 2.0;
 
 /// What white counts for in the sums.
 pub(super) fn white(is_bytes: bool) -> f32 {

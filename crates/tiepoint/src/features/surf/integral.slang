@@ -8,7 +8,7 @@ struct Summing {
 };
 
 static const float FLOAT_WHITE = 4080;
-static const float FARTHEST = 64;
+static const float FARTHEST = 2;
 
 // A row has 16 teams of 16 threads, and each thread takes a run of entries.
 static const uint TEAM = 16;

@@ -36,6 +36,15 @@ fn the_maps_equal_sums_over_boxes_with_real_sides() {
 }
 
 #[test]
+fn a_wide_area_far_above_white_has_no_features() {
+    let pixels = Vec::from_iter((0..1100 * 1100).map(|at| 40.0 + (at % 1100) as f32 / 50.0));
+    let image = Image::new(1100, 1100, 1, pixels).unwrap().with_range(0.0, 1.0).unwrap();
+    for engine in engines() {
+        assert_eq!(engine.detect(&image, Surf::default().octaves(5)).unwrap().len(), 0, "{engine:?}");
+    }
+}
+
+#[test]
 fn a_patch_gives_the_same_features_where_the_sums_have_wrapped() {
     let patch = |x: f64, y: f64| {
         if (100.0..200.0).contains(&x) && (100.0..200.0).contains(&y) { texture(2, x, y) } else { 1.0 }

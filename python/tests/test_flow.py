@@ -186,6 +186,18 @@ def test_the_command_writes_what_it_is_asked_for(tmp_path):
     assert np.abs(warped.astype(int) - a)[2:-2, :88].mean() < 1
 
 
+def test_what_is_masked_does_not_count_for_the_range(device):
+    photo = texture(5, 420, 300).astype("f4")
+    frames = np.array([photo[100:300, shift : shift + 300] for shift in (100, 103)])
+    mask = np.ones((200, 300), bool)
+    mask[60:130, 80:220] = False
+    glaring = np.where(mask, frames, 40 * frames)
+    flow = tiepoint.flow(*glaring, mask_a=mask, mask_b=mask, device=device)
+    assert np.array_equal(flow, tiepoint.flow(*frames, mask_a=mask, mask_b=mask, device=device))
+    assert np.array_equal(next(tiepoint.flow_sequence(glaring, mask=mask, device=device)), flow)
+    assert abs(flow[20:-20, 20:-20] - (-3, 0)).max() < 0.5
+
+
 def test_a_masked_caption_does_not_hold_the_flow_back(tmp_path):
     photo = texture(5, 420, 300)
     frames = [photo[100:300, shift : shift + 300].copy() for shift in (100, 107)]

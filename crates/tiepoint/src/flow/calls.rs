@@ -77,7 +77,7 @@ impl Engine {
 
     /// [`FlowSequence::new`], for a file or a frame on a GPU too.
     pub fn flow_sequence(&self, first: &Input<'_>, options: &FlowOptions) -> Result<FlowSequence> {
-        FlowSequence::begin(first, first.pixels(self, None)?.on_host(self)?, options)
+        FlowSequence::begin(first, first.pixels(self, first.range_within_mask(self)?)?.on_host(self)?, options)
     }
 
     /// [`Self::flow_next`], for a file or a frame on a GPU too.
@@ -190,7 +190,7 @@ pub struct FlowSequence {
 impl FlowSequence {
     /// Begins with `first`, whose size and intensity range all frames share.
     pub fn new(first: &Image<'_>, options: &FlowOptions) -> Result<Self> {
-        Self::begin(&first.into(), Grey::new(first), options)
+        Self::begin(&first.into(), Grey::with_range(first, Grey::range_within_mask(first)?), options)
     }
 
     fn begin(first: &Input<'_>, grey: Grey<'_>, options: &FlowOptions) -> Result<Self> {

@@ -9,6 +9,7 @@ use super::luma::{Scaling, fixed_luma, luma};
 use super::pixels::{Image, Sample, Samples, each_sample_type};
 use super::range::{self, Extremes};
 use super::{holes, specks};
+use crate::error::Result;
 
 /// Rows without gaps.
 pub(crate) enum GreyPixels<'a> {
@@ -95,6 +96,16 @@ impl<'a> Grey<'a> {
             *allowed *= u8::from(!pixel.is_nan());
         }
         holes::fill(pixels.to_mut(), self.width, self.height);
+    }
+
+    /// [`Self::range_of`] those pixels that the mask allows.
+    pub fn range_within_mask(image: &Image<'_>) -> Result<(f64, f64)> {
+        let Some(mask) = image.mask() else { return Ok(Self::range_of(image)) };
+        let mut counted = mask.to_vec();
+        for (counts, &is_valid) in counted.iter_mut().zip(image.validity().unwrap_or_default()) {
+            *counts = is_valid.min(*counts);
+        }
+        Ok(Self::range_of(&image.view().with_validity(counted)?))
     }
 
     /// The sample values of black and white: as stated, or as the type and the content suggest.

@@ -179,6 +179,15 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// Black and white of the pixels that the mask allows, if it has one and its range is to be estimated.
+    pub(crate) fn range_within_mask(&self, engine: &Engine) -> Result<Option<(f64, f64)>> {
+        let mask = if let Content::Image(image) = &self.content { image.mask() } else { self.mask.as_deref() };
+        if mask.is_none() || self.stated_range().is_some() || self.sample_type() == "u8" {
+            return Ok(None);
+        }
+        Grey::range_within_mask(&engine.decode(self)?).map(Some)
+    }
+
     /// The grey form, made on the engine's device. `range` stands in where the caller stated none.
     pub(crate) fn pixels(&self, engine: &Engine, range: Option<(f64, f64)>) -> Result<Pixels<'_>> {
         let range = self.stated_range().or(range);

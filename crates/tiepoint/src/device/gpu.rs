@@ -40,6 +40,8 @@ pub(crate) struct Gpu {
     /// Results that their owners have dropped, while work of another library may still be reading them.
     #[cfg(feature = "cuda")]
     retired: Mutex<Vec<Bytes>>,
+    #[cfg(feature = "learned")]
+    pub(super) constants: super::constant::Copies,
     pub(super) driver: Box<dyn Driver>,
 }
 
@@ -56,6 +58,8 @@ impl Gpu {
             copier: Arc::new(Copier::new(threads)),
             #[cfg(feature = "cuda")]
             retired: Mutex::default(),
+            #[cfg(feature = "learned")]
+            constants: Default::default(),
             driver,
         })
     }

@@ -10,6 +10,8 @@ mod buffer;
 mod choose;
 mod commands;
 mod compiled;
+#[cfg(feature = "learned")]
+mod constant;
 mod copier;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -33,6 +35,8 @@ pub(crate) use buffer::{Buffer, Bytes};
 pub use choose::devices;
 pub(crate) use choose::{Opened, open};
 pub(crate) use commands::Commands;
+#[cfg(feature = "learned")]
+pub(crate) use constant::Constant;
 pub(crate) use driver::Limits;
 pub(crate) use gpu::Gpu;
 pub use info::{Device, DeviceInfo, PassedOver};

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use half::f16;
 use half::vec::HalfFloatVecExt;
 
-use crate::device::{Buffer, Gpu, Mirrored};
+use crate::device::{Buffer, Constant, Gpu};
 use crate::error::Result;
 
 pub(crate) const PANEL: usize = super::kernels::PANEL as usize;
@@ -59,8 +59,8 @@ pub(crate) struct Norm {
 }
 
 pub(crate) struct Parameters {
-    values: Mirrored<f32>,
-    halves: OnceLock<Mirrored<u16>>,
+    values: Constant<f32>,
+    halves: OnceLock<Constant<u16>>,
 }
 
 /// Gathers layers.
@@ -93,7 +93,7 @@ impl Builder {
     }
 
     pub fn finish(self) -> Parameters {
-        Parameters { values: Mirrored::on_host(self.0), halves: OnceLock::new() }
+        Parameters { values: Constant::new(self.0), halves: OnceLock::new() }
     }
 }
 
@@ -102,7 +102,7 @@ impl Parameters {
         Builder::default()
     }
 
-    pub(super) fn on_host(&self) -> Result<&[f32]> {
+    pub(super) fn on_host(&self) -> &[f32] {
         self.values.host()
     }
 
@@ -111,8 +111,7 @@ impl Parameters {
     }
 
     pub(super) fn halves_on_device(&self, gpu: &Arc<Gpu>) -> Result<Buffer<u16>> {
-        let values = self.on_host()?;
-        self.halves.get_or_init(|| Mirrored::on_host(to_halves(values))).device(gpu)
+        self.halves.get_or_init(|| Constant::new(to_halves(self.on_host()))).device(gpu)
     }
 }
 

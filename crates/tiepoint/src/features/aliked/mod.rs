@@ -60,7 +60,7 @@ pub(crate) fn detect(engine: &Engine, colours: &Colours, options: &Aliked) -> Re
             if engine.gpu()?.is_some() {
                 job.run_on(&mut GpuLayers::new(engine, &model.parameters)?, pixels, shape)
             } else {
-                engine.parallel(|| job.run_on(&mut CpuLayers::new(engine, &model.parameters)?, pixels, shape))
+                engine.parallel(|| job.run_on(&mut CpuLayers::new(engine, &model.parameters), pixels, shape))
             }
         }
     };

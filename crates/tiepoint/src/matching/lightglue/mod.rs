@@ -81,7 +81,7 @@ impl Engine {
         self.checkpoint()?;
         match self.gpu()? {
             Some(_) => partners(&mut GpuLayers::new(self, &model.parameters)?, model, depth, batch),
-            None => self.parallel(|| partners(&mut CpuLayers::new(self, &model.parameters)?, model, depth, batch)),
+            None => self.parallel(|| partners(&mut CpuLayers::new(self, &model.parameters), model, depth, batch)),
         }
     }
 }

@@ -39,8 +39,8 @@ pub(crate) struct CpuLayers<'a> {
 }
 
 impl<'a> CpuLayers<'a> {
-    pub fn new(engine: &'a Engine, parameters: &'a Parameters) -> Result<Self> {
-        Ok(Self { engine, weights: parameters.on_host()? })
+    pub fn new(engine: &'a Engine, parameters: &'a Parameters) -> Self {
+        Self { engine, weights: parameters.on_host() }
     }
 
     /// Lets `fill` write bands of so many rows in parallel. They start as zeros.

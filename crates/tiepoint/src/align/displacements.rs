@@ -13,7 +13,7 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::image::kernels::Extent;
 use crate::image::{DevicePixels, Grey, GreyPixels, Pixels};
-use crate::matrix::project;
+use crate::matrix::{Matrix, project};
 
 /// The side of a tile: pixels enough for four unknowns after smoothing, and small enough for the light to be even.
 const TILE: usize = kernels::TILE as usize;
@@ -23,6 +23,10 @@ const LEAST_CORRELATION: f64 = 0.5;
 const LEAST_VARIATION: f64 = 1e-9;
 /// This share of its trace makes the structure tensor of a straight edge invertible.
 const RIDGE: f64 = 1e-3;
+/// Half of a residual's variance is the target's noise. After the blur, each of its two derivatives has 0.3 of that.
+const NOISE_GRADIENT: f64 = 0.3;
+/// A residual may be misfit and no noise, so the correction for it is bounded.
+const LEAST_SIGNAL_SHARE: f64 = 0.6;
 /// The blur reaches two pixels, and the gradient one more.
 const BORDER: usize = kernels::BORDER as usize;
 /// A thread takes at least this many tiles.
@@ -40,7 +44,7 @@ const GRADIENT: usize = 3;
 pub(super) struct Displacement {
     /// In the pixels of the target's image.
     pub centre: [f64; 2],
-    /// `Σ ∇t ∇tᵀ`.
+    /// `Σ ∇t ∇tᵀ`, less the share of noise.
     pub structure: Matrix2<f64>,
     /// d, for which `structure · d = Σ ∇t · residual`.
     pub shift: Vector2<f64>,
@@ -48,7 +52,7 @@ pub(super) struct Displacement {
     pub noise: f64,
 }
 
-/// A rendered view, as [`measure_tiles`] takes it.
+/// The target, as [`measure_tiles`] takes it.
 pub(super) enum Rendered {
     Host(Smoothed),
     /// The kernel smooths it on the way.
@@ -97,30 +101,38 @@ fn blur(values: &[f32], step: usize) -> Vec<f32> {
     blurred
 }
 
-/// The displacement of each tile of `window` that shows one.
-pub(super) fn measure_tiles(
+/// What `keep` makes of each displacement that a tile of `window` shows, against `source` brought there by `to_source`.
+pub(super) fn measure_tiles<T: Send>(
     engine: &Engine,
     window: &View,
     target: &Rendered,
-    source: &Rendered,
-) -> Result<Vec<Displacement>> {
+    source: &Pixels<'_>,
+    to_source: &Matrix,
+    keep: impl Fn(Displacement) -> T + Sync,
+) -> Result<Vec<T>> {
     let columns = window.width / TILE;
     let corner = |tile: usize| [tile % columns * TILE, tile / columns * TILE];
     let measure_all = |moments_of: &(dyn Fn(usize) -> Matrix5<f64> + Sync)| {
         let tiles = (0..columns * (window.height / TILE)).into_par_iter().with_min_len(TILES_A_TASK);
-        engine.parallel(|| Ok(tiles.filter_map(|tile| measure_tile(window, &moments_of(tile), corner(tile))).collect()))
+        let measure = |tile: usize| measure_tile(window, &moments_of(tile), corner(tile)).map(&keep);
+        engine.parallel(|| Ok(tiles.filter_map(measure).collect()))
     };
-    let on_host = |pixels: &DevicePixels| Pixels::from(pixels.clone()).on_host(engine).map(smoothed);
-    let measure_on_host = |target, source| measure_all(&|tile| moments(window.width, target, source, corner(tile)));
-    match (target, source) {
-        (Rendered::Device(target), Rendered::Device(source)) => {
-            let products = moments_on_device(&mut engine.own_session()?, target, source)?;
-            measure_all(&|tile| symmetric(&products[tile]))
-        }
-        (Rendered::Host(target), Rendered::Host(source)) => measure_on_host(target, source),
-        (Rendered::Host(target), Rendered::Device(source)) => measure_on_host(target, &on_host(source)?),
-        (Rendered::Device(target), Rendered::Host(source)) => measure_on_host(&on_host(target)?, source),
+    let view = window.through(to_source);
+    let size = [view.width, view.height];
+    if let (Rendered::Device(target), Some(source)) = (target, source.on_device_with_room(engine, size)?) {
+        let mut session = engine.own_session()?;
+        let source = source.view(&mut session, &view.to_image, size)?;
+        let products = moments_on_device(&mut session, target, &source)?;
+        drop(session);
+        return measure_all(&|tile| symmetric(&products[tile]));
     }
+    let on_host = |pixels: Pixels<'_>| pixels.on_host(engine).map(smoothed);
+    let target = match target {
+        Rendered::Host(target) => target,
+        Rendered::Device(pixels) => &on_host(pixels.clone().into())?,
+    };
+    let source = &on_host(view.render(engine, source)?)?;
+    measure_all(&|tile| moments(window.width, target, source, corner(tile)))
 }
 
 type Products = [f32; kernels::PRODUCTS as usize];
@@ -164,8 +176,10 @@ fn measure_tile(window: &View, moments: &Matrix5<f64>, corner: [usize; 2]) -> Op
     let shift = invertible.try_inverse()? * mismatch;
     let explained = mismatch.dot(&shift);
     let noise = (rest[(TARGET, TARGET)] - explained).max(0.0) / count;
+    // Noise in the gradients adds to the tensor, and so shortens the shift. A tile would then seem to fit any model.
+    let signal_share = (1.0 - NOISE_GRADIENT * noise * count / invertible.trace()).max(LEAST_SIGNAL_SHARE);
     let centre = project(&window.to_image, corner.map(|start| start as f64 + (TILE as f64 - 1.0) / 2.0));
-    Some(Displacement { centre, structure: invertible, shift, noise })
+    Some(Displacement { centre, structure: invertible * signal_share, shift: shift / signal_share, noise })
 }
 
 /// The sums of products of 1, the source, the target and the target's gradient, over the valid pixels of a tile.

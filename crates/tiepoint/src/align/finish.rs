@@ -10,8 +10,6 @@ use crate::error::{Error, Result};
 use crate::geometry::PointPairs;
 use crate::matrix::{Matrix, from_rows, inverse, project, to_rows, with_unit_corner};
 
-/// A deformation is found on views of at most this many pixels a side, which gives it 85 nodes a side.
-const ELASTIC_EXTENT: f64 = 1024.0;
 /// Edges lie a little differently under another sensor. That moves blocks alike by up to about this many pixels.
 const BLOCK_BIAS: f64 = 0.2;
 /// A result may pass `max_shift` by this many pixels, so that a bound of zero can be met.
@@ -87,7 +85,7 @@ impl Ladder<'_> {
         if Region::overlap(self.sizes(), &matrix).area() < 1.0 {
             return Ok(());
         }
-        let deformed = self.engine.stage("elastic", || elastic::find(&self.pair()?, &matrix, ELASTIC_EXTENT))?;
+        let deformed = self.engine.stage("elastic", || elastic::find(&self.pair()?, &matrix, elastic::FINE))?;
         alignment.deformation = Some(deformed.deformation);
         if !deformed.inliers.is_empty() {
             alignment.set_inliers(&deformed.inliers)?;
@@ -108,7 +106,7 @@ impl Ladder<'_> {
             return Ok(true);
         }
         let by_area = self.pair()?.confirm(&found.fitted.matrix, &self.prior)?;
-        let Some(by_area) = by_area.filter(|by_area| self.is_borne_out(found, &by_area.fitted.matrix)) else {
+        let Some(by_area) = by_area.filter(|by_area| self.is_borne_out(found, &by_area.fitted)) else {
             return Ok(false);
         };
         found.fitted = by_area.fitted;
@@ -119,16 +117,18 @@ impl Ladder<'_> {
         let Fitted { family, matrix, ties, .. } = &found.fitted;
         let greys = self.images.map(|image| image.pixels());
         let polished = photometric::refine(self.engine, greys, *family, matrix, &Tie::points(ties)?)?;
-        Ok(polished.filter(|polished| self.is_borne_out(found, &polished.matrix)))
+        Ok(polished.filter(|polished| self.is_borne_out(found, polished)))
     }
 
-    /// Whether a polished matrix keeps half of the inliers, or stays within the uncertainty of blocks.
-    fn is_borne_out(&self, found: &Found, polished: &Matrix) -> bool {
+    /// Whether a polished fit keeps half of the inliers, or is as near to that of blocks as their uncertainties allow.
+    fn is_borne_out(&self, found: &Found, polished: &Fitted) -> bool {
         let matrix = &found.fitted.matrix;
         if found.is_by_area {
             let in_first = Region::overlap_in_first(self.sizes(), matrix);
-            return in_first.largest_gap(matrix, polished) <= 2.0 * found.fitted.uncertainty(self.sizes());
+            let [by_blocks, own] = [&found.fitted, polished].map(|each| each.uncertainty(self.sizes()));
+            let uncertainty = by_blocks.hypot(BLOCK_BIAS).hypot(own.min(by_blocks));
+            return in_first.largest_gap(matrix, &polished.matrix) <= 2.0 * uncertainty;
         }
-        2 * found.within_threshold(polished).len() > found.within_threshold(matrix).len()
+        2 * found.within_threshold(&polished.matrix).len() > found.within_threshold(matrix).len()
     }
 }

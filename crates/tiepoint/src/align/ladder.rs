@@ -1,6 +1,8 @@
 //! The ways to find a transform, tried from the cheapest on until one succeeds.
 
-use super::area::{AreaMatch, Pair, Polarity};
+use std::sync::OnceLock;
+
+use super::area::{AreaMatch, Pair, Polarity, Task};
 use super::attempt::Attempt;
 use super::overlay::Overlay;
 use super::prepared::Prepared;
@@ -10,6 +12,7 @@ use super::search::ModelSearch;
 use super::selection::Fitted;
 use super::ties::{Tie, parameter_count};
 use super::{AlignOptions, Rung, stars};
+use crate::device::Device;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::geometry::Transform;
@@ -151,20 +154,31 @@ impl<'a> Ladder<'a> {
         if !search.is_firm() && options.has(Rung::Stars) {
             let threshold = options.robust.transfer_threshold();
             let [first, second] = &search.faint_features()?;
-            let find = || stars::find([first, second], self.sizes(), &self.prior, threshold);
+            let find = || stars::find(self.engine, [first, second], self.sizes(), &self.prior, threshold);
             if let Some(fitted) = self.engine.stage("stars", find)? {
                 return self.improved(Found::by_stars(fitted, threshold), false);
             }
         }
+        // NVIDIA's GPUs have room for the tilts beside the rung before them. An integrated one would only be slowed.
+        let tilted = OnceLock::new();
+        let tilts_ahead = search.may_tilt() && matches!(self.engine.device().device, Device::Cuda(_));
+        let tilt = |engine: &Engine| {
+            if tilts_ahead && let Ok(attempt) = ModelSearch::new(&Ladder { engine, ..*self }).find_tilted() {
+                tilted.get_or_init(|| attempt);
+            }
+        };
         let mut unproven = None;
         if !search.is_firm() && options.has(Rung::Area) {
-            match self.by_area(search.best())? {
+            match self.by_area(search.best(), &tilt)? {
                 Some(found) if found.is_believed => return Ok(Found::by_area(found, Rung::Area)),
                 found => unproven = found,
             }
         }
-        if !search.is_firm() && search.may_tilt() {
-            search.try_tilts()?;
+        if !search.is_firm()
+            && search.may_tilt()
+            && let Some(attempt) = tilted.into_inner().map_or_else(|| search.find_tilted(), Ok)?
+        {
+            search.offer(attempt, Rung::Tilts);
         }
 
         let seen = search.describe()?;
@@ -178,8 +192,8 @@ impl<'a> Ladder<'a> {
         }
     }
 
-    /// Near what a few matches or the maps suggest, and then everywhere.
-    fn by_area(&self, weak: Option<&Attempt>) -> Result<Option<AreaMatch>> {
+    /// Near what a few matches or the maps suggest, and then everywhere, which `next` may run beside.
+    fn by_area(&self, weak: Option<&Attempt>, next: &Task<'_>) -> Result<Option<AreaMatch>> {
         let pair = self.pair()?;
         if let Some(weak) = weak.and_then(|weak| weak.fitted(self.prior.family))
             && let Some(found) = pair.confirm(&weak.select(self.sizes(), weak.expected_noise).matrix, &self.prior)?
@@ -192,7 +206,7 @@ impl<'a> Ladder<'a> {
         {
             return Ok(Some(found));
         }
-        pair.search(&self.prior)
+        pair.search_beside(&self.prior, next)
     }
 
     /// A few matches may crowd in one part of the overlap. Blocks cover all of it.

@@ -162,7 +162,7 @@ impl Engine {
         let threshold = options.robust.transfer_threshold();
         if matches!(found, Err(Error::NoModel(_)))
             && options.has(Rung::Stars)
-            && let Some(fitted) = stars::find(views.each_ref(), sizes, &prior, threshold)?
+            && let Some(fitted) = stars::find(self, views.each_ref(), sizes, &prior, threshold)?
         {
             found = Ok(Found::by_stars(fitted, threshold));
         }

@@ -28,7 +28,13 @@ const CONVERGED: f64 = 0.02;
 const CONVERGED_SHARE: f64 = 0.1;
 /// The rounds of reweighting for each rendering. More move the result by a five-hundredth of a pixel.
 const REWEIGHTINGS: usize = 2;
-/// A thread weighs at least this many tiles.
+/// So many tiles tell a median to a few percent.
+const SAMPLE: usize = 1024;
+/// Two steps go one way if the angle between them has this cosine.
+const LEAST_COSINE: f64 = 0.9;
+/// Steps that shrink by less may be the wandering of noise.
+const GREATEST_RATIO: f64 = 0.85;
+/// A thread weighs this many tiles at a time.
 const TILES_A_TASK: usize = 512;
 /// The Cauchy loss halves the weight of a tile at this many times the median squared misfit: twice the median misfit.
 const CAUCHY_SCALE: f64 = 4.0;
@@ -53,29 +59,55 @@ pub(super) fn refine(
         fixed_windows.push(Rendered::new(engine, window, target)?);
     }
 
-    let mut matrix = family.nearest(start, mean(inliers.first().iter().copied()));
+    let centre = mean(inliers.first().iter().copied());
+    let mut matrix = family.nearest(start, centre);
     let mut ties = Vec::new();
+    // Where the model has been since it last leapt.
+    let mut path = Vec::new();
     for _ in 0..MOST_RENDERINGS {
+        if let [.., before, last] = path[..]
+            && let Some(limit) = limit_of([before, last, matrix], &ties)
+        {
+            matrix = family.nearest(&limit, centre);
+            path.clear();
+        }
+        path.push(matrix);
         let to_source = if overlap.target == 0 { matrix } else { inverse(&matrix) };
         let mut tiles = Vec::new();
         for (window, fixed) in overlap.windows.iter().zip(&fixed_windows) {
-            let moving = Rendered::new(engine, &window.through(&to_source), source)?;
-            let displacements = measure_tiles(engine, window, fixed, &moving)?;
-            tiles.extend(displacements.iter().map(|each| Tile::new(each, &to_source, overlap.target)));
+            let tile = |displacement| Tile::new(&displacement, &to_source, overlap.target);
+            tiles.append(&mut measure_tiles(engine, window, fixed, source, &to_source, tile)?);
         }
         let earlier = matrix;
         let Some(fitted) = engine.parallel(|| Ok(fit_to_tiles(family, &matrix, &tiles)))? else { return Ok(None) };
         (matrix, ties) = fitted;
-        let mut distances = Vec::from_iter(ties.iter().map(|tie| tie.residual(&matrix).norm()));
+        let mut distances = Vec::from_iter(sample_of(&ties).map(|tie| tie.residual(&matrix).norm()));
         let least_move = CONVERGED.max(CONVERGED_SHARE * quantile(&mut distances, 0.5));
-        if ties.iter().all(|tie| (tie.residual(&matrix) - tie.residual(&earlier)).norm() < least_move) {
+        if sample_of(&ties).all(|tie| (tie.residual(&matrix) - tie.residual(&earlier)).norm() < least_move) {
             break;
         }
     }
     Ok(Some(Fitted { family, matrix, ties, expected_noise: EXPECTED_NOISE, redundancy: 1.0 }))
 }
 
+/// Where three successive models lead, if they creep in one direction, as where the scene is no plane.
+///
+/// Steps that shrink by the ratio r add up to r / (1 − r) times the last (Aitken 1926).
+fn limit_of(models: [Matrix; 3], ties: &[Tie]) -> Option<Matrix> {
+    let mut products = Matrix2::zeros();
+    for tie in sample_of(ties) {
+        let [first, second, third] = models.map(|model| tie.residual(&model));
+        let steps = Matrix2::from_columns(&[second - first, third - second]);
+        products += steps.transpose() * steps;
+    }
+    let cosine = products.m12 / (products.m11 * products.m22).sqrt();
+    let ratio = products.m12 / products.m11;
+    (cosine >= LEAST_COSINE && ratio <= GREATEST_RATIO)
+        .then(|| models[2] + (models[2] - models[1]) * (ratio / (1.0 - ratio)))
+}
+
 /// What a tile says. The weight of its tie is its structure tensor.
+#[derive(Clone, Copy)]
 struct Tile {
     tie: Tie,
     /// The mean squared residual of its grey values.
@@ -103,23 +135,50 @@ fn fit_to_tiles(family: Family, start: &Matrix, tiles: &[Tile]) -> Option<(Matri
     if tiles.len() < parameter_count(family.model) {
         return None;
     }
+    let sample = Vec::from_iter(sample_of(tiles).copied());
     // A tile's own estimate of its noise may be low by luck, so each also gets the typical one.
-    let mut noises: Vec<f64> = tiles.iter().map(|tile| tile.noise).collect();
-    let typical_noise = quantile(&mut noises, 0.5) + LEAST_VARIANCE;
+    let typical_noise = quantile(&mut Vec::from_iter(sample.iter().map(|tile| tile.noise)), 0.5) + LEAST_VARIANCE;
+    let empty = Equations::around(&Vec::from_iter(sample.iter().map(|tile| tile.tie)));
     let mut matrix = *start;
-    let mut ties = Vec::new();
+    let mut ties: Vec<Vec<Tie>> = Vec::new();
     for _ in 0..REWEIGHTINGS {
         let misfit = |Tile { tie, noise }: &Tile| {
             (tie.weight * tie.residual(&matrix)).norm_squared() / (tie.weight.trace() * (noise + typical_noise))
         };
-        let misfits: Vec<f64> = tiles.par_iter().with_min_len(TILES_A_TASK).map(misfit).collect();
-        let scale = CAUCHY_SCALE * quantile(&mut misfits.clone(), 0.5) + LEAST_VARIANCE;
-        let weighted = |(Tile { tie, noise }, misfit): (&Tile, f64)| Tie {
-            weight: tie.weight / ((noise + typical_noise) * (1.0 + misfit / scale)),
-            ..*tie
+        let scale = CAUCHY_SCALE * quantile(&mut Vec::from_iter(sample.iter().map(misfit)), 0.5) + LEAST_VARIANCE;
+        let weighted = |tile: &Tile| Tie {
+            weight: tile.tie.weight / ((tile.noise + typical_noise) * (1.0 + misfit(tile) / scale)),
+            ..tile.tie
         };
-        ties = tiles.par_iter().zip(misfits).with_min_len(TILES_A_TASK).map(weighted).collect();
-        matrix = ties::step_by(&Equations::in_parallel(&ties, &matrix), family.model, &matrix)?;
+        let sum_up = |tiles: &[Tile]| {
+            let ties = Vec::from_iter(tiles.iter().map(weighted));
+            (empty.with(&ties, &matrix), ties)
+        };
+        let parts: Vec<Equations>;
+        (parts, ties) = tiles.par_chunks(TILES_A_TASK).map(sum_up).unzip();
+        matrix = ties::step_by(&empty.with_parts(&parts), family.model, &matrix)?;
     }
-    Some((matrix, ties))
+    Some((matrix, ties.concat()))
+}
+
+/// At most [`SAMPLE`] that are evenly spaced.
+fn sample_of<T>(all: &[T]) -> impl Iterator<Item = &T> {
+    all.iter().step_by(all.len() / SAMPLE + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matrix::scaling;
+
+    #[test]
+    fn shrinking_steps_lead_to_the_sum_of_their_series_and_others_nowhere() {
+        let ties = [[0.0, 0.0], [90.0, 10.0], [20.0, 70.0]].map(|point| Tie::new(point, point));
+        let limit = |shifts: [[f64; 2]; 3]| limit_of(shifts.map(|shift| scaling(1.0, shift)), &ties);
+        // 1 + 3/4 + 9/16 + … = 4.
+        assert!((limit([[0.0, 0.0], [1.0, 2.0], [1.75, 3.5]]).unwrap() - scaling(1.0, [4.0, 8.0])).amax() < 1e-12);
+        for last in [[2.0, 0.0], [1.0, 0.5], [0.5, 0.0], [1.0, 0.0]] {
+            assert_eq!(limit([[0.0, 0.0], [1.0, 0.0], last]), None);
+        }
+    }
 }

@@ -51,7 +51,7 @@ impl Region {
 
     /// Cuts off the part where a linear function is negative (Sutherland and Hodgman 1974).
     pub fn where_positive(&self, value_at: impl Fn([f64; 2]) -> f64) -> Self {
-        let mut corners = Vec::new();
+        let mut corners = Vec::with_capacity(self.corners.len() + 1);
         for [from, to] in self.sides() {
             let [here, there] = [from, to].map(&value_at);
             if here >= 0.0 {
@@ -108,14 +108,19 @@ impl Region {
     }
 
     /// Its corners and the middles of its sides, where a smooth error is at its worst.
-    pub fn outposts(&self) -> Vec<[f64; 2]> {
-        self.sides().flat_map(|[[x, y], [u, v]]| [[x, y], [(x + u) / 2.0, (y + v) / 2.0]]).collect()
+    pub fn outposts(&self) -> impl Iterator<Item = [f64; 2]> {
+        self.sides().flat_map(|[[x, y], [u, v]]| [[x, y], [(x + u) / 2.0, (y + v) / 2.0]])
     }
 
     /// How far apart two homographies put a point of this region, at most.
     pub fn largest_gap(&self, one: &Matrix, other: &Matrix) -> f64 {
         let gap = |point| distance(project(one, point), project(other, point));
-        self.outposts().into_iter().map(gap).fold(0.0, f64::max)
+        self.outposts().map(gap).fold(0.0, f64::max)
+    }
+
+    /// Whether [`Self::largest_gap`] is under `bound`. One point is most often enough to deny it.
+    pub fn is_gap_under(&self, one: &Matrix, other: &Matrix, bound: f64) -> bool {
+        !self.outposts().any(|point| distance(project(one, point), project(other, point)) >= bound)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::features::Sift;
 use crate::geometry::Transform;
 use crate::image::{Georeference, Image, Input};
 use crate::matrix::{Matrix, from_rows, inverse, project, scaling, to_rows};
-use crate::testing::{cpu, engines, photo, render, texture};
+use crate::testing::{cpu, engines, gpu_engines, photo, render, texture};
 
 /// With its grey values mapped by `shade`, from 0 to 1.
 fn shaded(image: &Image<'_>, shade: impl Fn(f64) -> f64) -> Image<'static> {
@@ -94,6 +94,22 @@ fn area_gives_the_same_bytes_at_any_thread_count() {
         engine.align(&first, &second, &by_area().elastic(true)).unwrap()
     });
     assert_eq!(one, many);
+}
+
+#[test]
+fn a_gpu_that_tries_poses_side_by_side_gives_what_one_thread_gives() {
+    // Only an unlikely pass has this scale.
+    let truth = scaling(0.4, [40.3, 38.6]) * turn(4.0) * scaling(1.0, [-100.0; 2]);
+    let [first, second] = [photo(2, 200, 200), sensed(2, &truth, [80, 80])];
+    let options = AlignOptions::default().rungs(vec![Rung::Area, Rung::Tilts]);
+    for shared in gpu_engines() {
+        let [one, many] = [1, 8].map(|threads| {
+            let engine = Engine::with_options(shared.device().device, &EngineOptions::default().threads(Some(threads)));
+            engine.unwrap().align(&first, &second, &options).unwrap()
+        });
+        assert!(one.rung() == Rung::Area && gap(&one, &truth, &first) < 1.0, "{}", gap(&one, &truth, &first));
+        assert_eq!(one, many);
+    }
 }
 
 #[test]

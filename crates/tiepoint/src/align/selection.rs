@@ -4,8 +4,6 @@
 //! alike, through distortion and depth, so they are worth fewer than their number. The design effect D (Kish 1965)
 //! says by how much: it compares the mean residuals of clusters with what independent errors would leave.
 
-use std::collections::BTreeMap;
-
 use nalgebra::{Matrix2, Vector2};
 
 use super::region::{Region, Sizes};
@@ -143,17 +141,20 @@ impl Fitted {
         let cluster_side = (width * height / CLUSTERS).sqrt().max(width.max(height) / CLUSTERS).max(1.0);
 
         let mut squares = 0.0;
-        let mut clusters: BTreeMap<[u32; 2], (Matrix2<f64>, Vector2<f64>)> = BTreeMap::new();
+        // No side is longer than that of as many clusters as there are to be.
+        let columns = CLUSTERS as usize + 1;
+        let mut grid = vec![None; columns * columns];
         for tie in &self.ties {
             let residual = tie.residual(&self.matrix);
-            let cell = [0, 1].map(|axis| ((tie.second[axis] - least[axis]) / cluster_side) as u32);
-            let (weight, pull) = clusters.entry(cell).or_insert((Matrix2::zeros(), Vector2::zeros()));
+            let [column, row] = [0, 1].map(|axis| ((tie.second[axis] - least[axis]) / cluster_side) as usize);
+            let (weight, pull) = grid[column * columns + row].get_or_insert((Matrix2::zeros(), Vector2::zeros()));
             *weight += tie.weight;
             *pull += tie.weight * residual;
             squares += residual.dot(&(tie.weight * residual));
         }
+        let clusters = Vec::from_iter(grid.into_iter().flatten());
         let mut cluster_squares = 0.0;
-        for (weight, pull) in clusters.values() {
+        for (weight, pull) in &clusters {
             let invertible = weight + Matrix2::identity() * (RIDGE * weight.trace());
             cluster_squares += invertible.try_inverse().map_or(0.0, |inverse| pull.dot(&(inverse * pull)));
         }
@@ -175,7 +176,7 @@ impl Errors {
             let motions = self.equations.motions_at(point);
             (motions.transpose() * covariance * motions).trace()
         };
-        region.outposts().into_iter().map(variance_at).reduce(f64::max).map_or(f64::INFINITY, f64::sqrt)
+        region.outposts().map(variance_at).reduce(f64::max).map_or(f64::INFINITY, f64::sqrt)
     }
 }
 

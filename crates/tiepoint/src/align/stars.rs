@@ -6,12 +6,14 @@
 use std::f64::consts::PI;
 
 use nalgebra::Complex;
+use rayon::prelude::*;
 
 use super::attempt::ViewFeatures;
 use super::prior::Prior;
 use super::region::{Sizes, distance};
 use super::selection::Fitted;
 use super::ties::{Tie, simpler};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::geometry::Transform;
 use crate::matrix::{Matrix, area_ratio, project};
@@ -33,6 +35,8 @@ const FALSE_ALARMS: f64 = 1e-4;
 const LEAST_SHARE: f64 = 0.4;
 /// A different transform with this share of the coincidences shows a lattice, which triangles cannot place.
 const RIVAL_SHARE: f64 = 0.6;
+/// A thread takes at least this many.
+const TRIANGLES_A_TASK: usize = 32;
 
 type Point = Complex<f64>;
 
@@ -50,24 +54,28 @@ struct Sky {
     triangles: Vec<Triangle>,
 }
 
-impl Sky {
-    fn new(view: &ViewFeatures, count: usize) -> Result<Self> {
-        let mut keypoints = view.features.keypoints()?.to_vec();
-        keypoints.sort_by(|one, other| other.response.total_cmp(&one.response));
-        let view_pixel = area_ratio(&view.to_image, [0.0; 2]).sqrt();
-        let mut stars: Vec<[f64; 2]> = Vec::new();
-        let mut halos = Vec::new();
-        for keypoint in keypoints {
-            let place = project(&view.to_image, [keypoint.x.into(), keypoint.y.into()]);
-            if stars.len() == count {
-                break;
-            }
-            if stars.iter().zip(&halos).all(|(&star, &halo)| distance(star, place) > halo) {
-                stars.push(place);
-                halos.push(HALO * f64::from(keypoint.scale) * view_pixel);
-            }
+/// The places of up to [`STARS`] keypoints, the brightest first.
+fn brightest(view: &ViewFeatures) -> Result<Vec<[f64; 2]>> {
+    let mut keypoints = view.features.keypoints()?.to_vec();
+    keypoints.sort_by(|one, other| other.response.total_cmp(&one.response));
+    let view_pixel = area_ratio(&view.to_image, [0.0; 2]).sqrt();
+    let mut stars: Vec<[f64; 2]> = Vec::new();
+    let mut halos = Vec::new();
+    for keypoint in keypoints {
+        let place = project(&view.to_image, [keypoint.x.into(), keypoint.y.into()]);
+        if stars.len() == STARS {
+            break;
         }
+        if stars.iter().zip(&halos).all(|(&star, &halo)| distance(star, place) > halo) {
+            stars.push(place);
+            halos.push(HALO * f64::from(keypoint.scale) * view_pixel);
+        }
+    }
+    Ok(stars)
+}
 
+impl Sky {
+    fn new(stars: Vec<[f64; 2]>) -> Self {
         let mut densities = Vec::new();
         let mut corners = Vec::new();
         for (index, &star) in stars.iter().enumerate() {
@@ -84,7 +92,7 @@ impl Sky {
         corners.sort_unstable();
         corners.dedup();
         let triangle = |three: &[usize; 3]| Triangle::new(three.map(|star| Point::new(stars[star][0], stars[star][1])));
-        Ok(Self { triangles: corners.iter().map(triangle).collect(), stars, densities })
+        Self { triangles: corners.iter().map(triangle).collect(), stars, densities }
     }
 }
 
@@ -111,26 +119,34 @@ impl Triangle {
 }
 
 /// The transform under which the brightest keypoints of two views coincide, if that cannot be chance.
-pub(super) fn find(views: [&ViewFeatures; 2], sizes: Sizes, prior: &Prior, threshold: f64) -> Result<Option<Fitted>> {
-    for count in STAR_COUNTS {
-        let skies = [Sky::new(views[0], count)?, Sky::new(views[1], count)?];
-        if let Some(fitted) = match_skies(&skies, sizes, prior, threshold) {
-            return Ok(Some(fitted));
-        }
-    }
-    Ok(None)
+pub(super) fn find(
+    engine: &Engine,
+    views: [&ViewFeatures; 2],
+    sizes: Sizes,
+    prior: &Prior,
+    threshold: f64,
+) -> Result<Option<Fitted>> {
+    let stars = [brightest(views[0])?, brightest(views[1])?];
+    let among = |count: usize| {
+        let skies = stars.each_ref().map(|stars| Sky::new(stars[..count.min(stars.len())].to_vec()));
+        match_skies(&skies, sizes, prior, threshold)
+    };
+    engine.parallel(|| Ok(STAR_COUNTS.into_iter().find_map(among)))
 }
 
 fn match_skies(skies: &[Sky; 2], sizes: Sizes, prior: &Prior, threshold: f64) -> Option<Fitted> {
     let tolerance = TOLERANCE_SHARE * threshold;
-    let mut proposals = Vec::new();
-    for one in &skies[0].triangles {
+    let propose = |one: &Triangle| {
+        let mut proposals = Vec::new();
         let is_alike = |other: &&Triangle| (one.shape - other.shape).norm_sqr() < SHAPE_TOLERANCE * SHAPE_TOLERANCE;
         for matrix in skies[1].triangles.iter().filter(is_alike).map(|other| one.onto(other)) {
             // A transform from one small triangle is rough far from it.
             proposals.push((coincidences(skies, &matrix, threshold), matrix));
         }
-    }
+        proposals
+    };
+    let mut proposals: Vec<_> =
+        skies[0].triangles.par_iter().with_min_len(TRIANGLES_A_TASK).flat_map_iter(propose).collect();
     let tried = proposals.len();
     proposals.retain(|(ties, matrix)| ties.len() > 3 && prior.allows(sizes, matrix, 0.0));
     let (mut ties, mut matrix) = proposals.iter().max_by_key(|(ties, _)| ties.len())?.clone();

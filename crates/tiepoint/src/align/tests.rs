@@ -110,6 +110,19 @@ fn refinement_reaches_a_fiftieth_of_a_pixel_despite_noise_gain_and_a_moved_thing
 }
 
 #[test]
+fn under_heavy_noise_the_uncertainty_of_a_refinement_is_near_its_error() {
+    let ratio = |seed: u64| {
+        let first = seen(seed, &Matrix::identity(), [300, 240], 1, 25.0);
+        let second = seen(seed, &PERSPECTIVE, [300, 240], 1, 25.0);
+        let found = cpu().align(&first, &second, &AlignOptions::default().refine(true)).unwrap();
+        assert!(found.refined());
+        gap(&found, &PERSPECTIVE, &first) / found.uncertainty()
+    };
+    let ratios = Vec::from_iter((0..8).map(ratio));
+    assert!(ratios.iter().all(|ratio| (0.1..1.5).contains(ratio)), "{ratios:?}");
+}
+
+#[test]
 fn a_tilt_of_six_is_found_at_any_turn_but_not_without_tilts() {
     let first = photo(4, 420, 360);
     for (direction, spin) in [(0.0, 0.0), (0.34, 2.0), (1.2, 4.1), (2.5, 0.7)] {

@@ -3,6 +3,7 @@
 //! A step moves the mapped points by a small homography of the second image. Its eight motions are ordered so that the
 //! first 2, 3, 4 and 6 make a translation, a rigid transform, a similarity and an affine map.
 
+use fearless_simd::{Level, dispatch};
 use nalgebra::{Matrix2, SMatrix, SVector, Vector2};
 use rayon::prelude::*;
 
@@ -116,6 +117,7 @@ pub(super) fn mean(points: impl ExactSizeIterator<Item = [f64; 2]>) -> [f64; 2] 
 }
 
 /// The normal equations of a step.
+#[derive(Clone, Copy)]
 pub(super) struct Equations {
     /// The motions are about this point of the second image, and 1 at this distance from it.
     centre: [f64; 2],
@@ -132,34 +134,51 @@ impl Equations {
     /// On the threads that the caller runs on, with sums that do not depend on their number.
     pub fn in_parallel(ties: &[Tie], matrix: &Matrix) -> Self {
         const TIES_A_TASK: usize = 512;
-        let mut sum = Self::around(ties);
-        let parts: Vec<Self> = ties.par_chunks(TIES_A_TASK).map(|part| Self { ..sum }.with(part, matrix)).collect();
-        for part in parts {
-            sum.hessian += part.hessian;
-            sum.gradient += part.gradient;
-        }
-        sum
+        let empty = Self::around(ties);
+        let parts: Vec<Self> = ties.par_chunks(TIES_A_TASK).map(|part| empty.with(part, matrix)).collect();
+        empty.with_parts(&parts)
     }
 
-    /// Without any tie yet.
-    fn around(ties: &[Tie]) -> Self {
+    /// With the ties of `parts`, which were each made from these equations while they were empty.
+    pub fn with_parts(mut self, parts: &[Self]) -> Self {
+        for part in parts {
+            self.hessian += part.hessian;
+            self.gradient += part.gradient;
+        }
+        self
+    }
+
+    /// Without any tie yet, and scaled for ties that lie about where these do.
+    pub fn around(ties: &[Tie]) -> Self {
         let centre = mean(ties.iter().map(|tie| tie.second));
         let distance = |tie: &Tie| (tie.second[0] - centre[0]).abs().max((tie.second[1] - centre[1]).abs());
         let unit = ties.iter().map(distance).fold(1.0, f64::max);
         Self { centre, unit, hessian: Motions::zeros(), gradient: SVector::zeros() }
     }
 
-    fn with(mut self, ties: &[Tie], matrix: &Matrix) -> Self {
-        for tie in ties {
-            let motions = self.motions_at(project(matrix, tie.first));
-            let weighted = motions * tie.weight;
-            self.hessian += weighted * motions.transpose();
-            self.gradient += weighted * tie.residual(matrix);
-        }
+    pub fn with(mut self, ties: &[Tie], matrix: &Matrix) -> Self {
+        // As arrays, since a column of eight then fills vector lanes.
+        let mut hessian: [[f64; 8]; 8] = self.hessian.into();
+        let mut gradient: [f64; 8] = self.gradient.into();
+        dispatch!(Level::new(), _ => for tie in ties {
+            let mapped = project(matrix, tie.first);
+            let [across, down]: [[f64; 8]; 2] = self.motions_at(mapped).into();
+            let mut weighted = [[0.0; 8]; 2];
+            for (axis, column) in weighted.iter_mut().enumerate() {
+                add_product(column, &[across, down], [tie.weight[(0, axis)], tie.weight[(1, axis)]]);
+            }
+            for (motion, column) in hessian.iter_mut().enumerate() {
+                add_product(column, &weighted, [across[motion], down[motion]]);
+            }
+            add_product(&mut gradient, &weighted, [tie.second[0] - mapped[0], tie.second[1] - mapped[1]]);
+        });
+        self.hessian = hessian.into();
+        self.gradient = gradient.into();
         self
     }
 
     /// How each motion moves a point of the second image: two shifts, a turn, a zoom, two shears and two tilts.
+    #[inline(always)]
     pub fn motions_at(&self, point: [f64; 2]) -> SMatrix<f64, 8, 2> {
         let x = (point[0] - self.centre[0]) / self.unit;
         let y = (point[1] - self.centre[1]) / self.unit;
@@ -177,6 +196,14 @@ impl Equations {
         });
         let whole = system.cholesky()?.inverse();
         Some(Motions::from_fn(|row, column| if is_free(row, column) { whole[(row, column)] } else { 0.0 }))
+    }
+}
+
+/// Adds the matrix of two `columns` times a vector.
+#[inline(always)]
+fn add_product(sum: &mut [f64; 8], columns: &[[f64; 8]; 2], vector: [f64; 2]) {
+    for row in 0..8 {
+        sum[row] += columns[0][row] * vector[0] + columns[1][row] * vector[1];
     }
 }
 

@@ -10,10 +10,10 @@ use std::f64::consts::PI;
 use nalgebra::Complex;
 use rayon::prelude::*;
 
-use super::Rung;
 use super::attempt::{Attempt, MatchedViews, ViewFeatures};
 use super::search::{FIRM_SUPPORT, ModelSearch, SUPPORT_TO_TEST};
 use super::view::View;
+use crate::device::Device;
 use crate::error::Result;
 use crate::features::Keypoint;
 use crate::geometry::Transform;
@@ -51,27 +51,43 @@ const FRAME_TOLERANCE: f32 = 0.5;
 const PLACE_TOLERANCE: f32 = 0.35;
 
 impl ModelSearch<'_> {
+    /// The first firm model that tilts give.
+    ///
     /// Each step tilts either image against the plain other. The last ones tilt both, by the two least tilts.
-    pub fn try_tilts(&mut self) -> Result<()> {
+    pub fn find_tilted(&self) -> Result<Option<Attempt>> {
         let pixels = TILT_PIXELS.min(self.options.pixel_budget());
         let bases = self.images.map(|image| View::reduced(image.pixels().size(), pixels));
         let is_reduced = bases.iter().any(|base| base.to_image != Matrix::identity());
         let plain = if is_reduced { self.detect_both(bases.map(Some))? } else { self.plain_features()? };
+        let fit_either = |[firsts, seconds]: &[Vec<ViewFeatures>; 2]| {
+            self.fit_tilted_pairs(&[all_pairs(firsts, &plain[1..]), all_pairs(&plain[..1], seconds)].concat())
+        };
+        let [lesser @ .., greatest] = &TILTS;
         let mut tilted = Vec::new();
-        for tilt in &TILTS {
-            let [firsts, seconds] = self.detect_tilted(&bases, tilt)?;
-            self.try_tilted_pairs(&[all_pairs(&firsts, &plain[1..]), all_pairs(&plain[..1], &seconds)].concat())?;
-            if self.is_firm() {
-                return Ok(());
+        for tilt in lesser {
+            let views = self.detect_tilted(&bases, tilt)?;
+            if let Some(attempt) = self.confirmed(fit_either(&views)?)? {
+                return Ok(Some(attempt));
             }
-            tilted.push([firsts, seconds]);
+            tilted.push(views);
         }
+
         let both = |first: usize, second: usize| all_pairs(&tilted[first][0], &tilted[second][1]);
-        self.try_tilted_pairs(&both(0, 0))?;
-        if !self.is_firm() {
-            self.try_tilted_pairs(&[both(0, 1), both(1, 0), both(1, 1)].concat())?;
+        let last_steps: [&(dyn Fn() -> Result<Vec<Attempt>> + Sync); 3] =
+            [&|| fit_either(&self.detect_tilted(&bases, greatest)?), &|| self.fit_tilted_pairs(&both(0, 0)), &|| {
+                self.fit_tilted_pairs(&[both(0, 1), both(1, 0), both(1, 1)].concat())
+            }];
+        // A GPU has room for all of them at once.
+        let at_once = if self.engine.device().device == Device::Cpu { 1 } else { last_steps.len() };
+        for steps in last_steps.chunks(at_once) {
+            let fitted: Vec<Vec<Attempt>> = self.engine.parallel(|| steps.par_iter().map(|step| step()).collect())?;
+            for attempts in fitted {
+                if let Some(attempt) = self.confirmed(attempts)? {
+                    return Ok(Some(attempt));
+                }
+            }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// For each image, its features under `tilt` in each direction.
@@ -87,14 +103,18 @@ impl ModelSearch<'_> {
         Ok([firsts, seconds])
     }
 
-    /// Fits each pair of views alone, since few of them hold the true matches, and tests the best.
-    fn try_tilted_pairs(&mut self, pairs: &[[&ViewFeatures; 2]]) -> Result<()> {
+    /// Fits each pair of views alone, since few of them hold the true matches.
+    fn fit_tilted_pairs(&self, pairs: &[[&ViewFeatures; 2]]) -> Result<Vec<Attempt>> {
         let features: Vec<_> = pairs.iter().map(|[first, second]| (&first.features, &second.features)).collect();
         let matching = self.options.matching.clone().ratio(self.options.matching.ratio.max(TILT_RATIO));
         let matches = self.engine.match_many(&features, &matching)?;
         let fit = |(&views, matches)| self.fit_tilted(views, matches);
         let attempts: Vec<_> = self.engine.parallel(|| pairs.par_iter().zip(matches).map(fit).collect())?;
-        let mut attempts: Vec<Attempt> = attempts.into_iter().flatten().collect();
+        Ok(attempts.into_iter().flatten().collect())
+    }
+
+    /// Tests the best of `attempts`, and gives the first that rectified views make firm.
+    fn confirmed(&self, mut attempts: Vec<Attempt>) -> Result<Option<Attempt>> {
         attempts.sort_by_key(|attempt| Reverse(attempt.support));
         for mut attempt in attempts.into_iter().take(ATTEMPTS_TESTED) {
             let mut is_confirmed = false;
@@ -111,11 +131,10 @@ impl ModelSearch<'_> {
                 }
             }
             if is_confirmed && attempt.support >= FIRM_SUPPORT {
-                self.offer(attempt, Rung::Tilts);
-                break;
+                return Ok(Some(attempt));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn fit_tilted(&self, views: [&ViewFeatures; 2], matches: Matches) -> Result<Option<Attempt>> {

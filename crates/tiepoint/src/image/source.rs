@@ -74,7 +74,7 @@ impl Pixels<'_> {
     }
 
     /// The pixels if they are on a GPU, and floats of `size` can be made from them there.
-    pub(super) fn on_device_with_room(&self, engine: &Engine, size: [usize; 2]) -> Result<Option<&DevicePixels>> {
+    pub fn on_device_with_room(&self, engine: &Engine, size: [usize; 2]) -> Result<Option<&DevicePixels>> {
         match self {
             Self::Device { pixels, .. } if has_room(engine, size)? => Ok(Some(pixels)),
             _ => Ok(None),

@@ -30,7 +30,7 @@ impl Pixels<'_> {
     /// It always has a mask, which is zero off the image, near its edge and under its own mask.
     pub fn view(&self, engine: &Engine, to_image: &Matrix, size: [usize; 2]) -> Result<Pixels<'static>> {
         if let Some(pixels) = self.on_device_with_room(engine, size)? {
-            return Ok(render_on_device(&mut engine.own_session()?, pixels, to_image, size)?.into());
+            return Ok(pixels.view(&mut engine.own_session()?, to_image, size)?.into());
         }
         let grey = &self.on_host(engine)?;
         let [width, height] = size;
@@ -47,32 +47,30 @@ impl Pixels<'_> {
     }
 }
 
-fn render_on_device(
-    session: &mut Session,
-    image: &DevicePixels,
-    to_image: &Matrix,
-    [width, height]: [usize; 2],
-) -> Result<DevicePixels> {
-    let rendered = session.allocate(width * height)?;
-    let valid = session.allocate::<u8>(width * height)?.words();
-    let arguments = ViewRender {
-        pixels: &image.words,
-        mask: image.mask.as_ref().unwrap_or(&image.words),
-        patches: &session.upload(&patches(to_image, [width, height], [image.width, image.height]))?,
-        rendered: &rendered,
-        valid: &valid,
-        parameters: Viewing {
-            size: [width as u32, height as u32],
-            image_size: [image.width as u32, image.height as u32],
-            is_bytes: image.is_bytes.into(),
-            has_mask: image.mask.is_some().into(),
-        },
-    };
-    let mut commands = Commands::default();
-    commands.stage("views");
-    commands.cover_list(&VIEW_RENDER, valid.len(), arguments);
-    session.run(commands)?;
-    Ok(DevicePixels { words: rendered.words(), mask: Some(valid), width, height, is_bytes: false })
+impl DevicePixels {
+    /// [`Pixels::view`], in a session that may go on to use it.
+    pub fn view(&self, session: &mut Session, to_image: &Matrix, [width, height]: [usize; 2]) -> Result<Self> {
+        let rendered = session.allocate(width * height)?;
+        let valid = session.allocate::<u8>(width * height)?.words();
+        let arguments = ViewRender {
+            pixels: &self.words,
+            mask: self.mask.as_ref().unwrap_or(&self.words),
+            patches: &session.upload(&patches(to_image, [width, height], [self.width, self.height]))?,
+            rendered: &rendered,
+            valid: &valid,
+            parameters: Viewing {
+                size: [width as u32, height as u32],
+                image_size: [self.width as u32, self.height as u32],
+                is_bytes: self.is_bytes.into(),
+                has_mask: self.mask.is_some().into(),
+            },
+        };
+        let mut commands = Commands::default();
+        commands.stage("views");
+        commands.cover_list(&VIEW_RENDER, valid.len(), arguments);
+        session.run(commands)?;
+        Ok(Self { words: rendered.words(), mask: Some(valid), width, height, is_bytes: false })
+    }
 }
 
 /// The grid of samples over the footprint of a new pixel. Lengths are in the image's pixels.

@@ -68,7 +68,7 @@ impl Link {
         let overlap = Region::overlap(sizes, &matrix);
         let centre = Vector2::from(overlap.centre());
         let back = inverse(&matrix);
-        let within = overlap.outposts().into_iter().map(|point| centre.lerp(&point.into(), SPREAD).into());
+        let within = overlap.outposts().map(|point| centre.lerp(&point.into(), SPREAD).into());
         Self {
             images,
             matrix,

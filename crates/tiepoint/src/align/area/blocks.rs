@@ -1,12 +1,18 @@
 //! Block matching: where each block of one view is found in the other, and how sharply.
 
-use bytemuck::Zeroable;
-use nalgebra::{Matrix2, Vector2};
+use std::ops::Range;
 
-use super::surfaces::{REACH, SHIFTS, Surface};
+use bytemuck::Zeroable;
+use fearless_simd::{Level, dispatch};
+use nalgebra::{Matrix2, Vector2};
+use rayon::prelude::*;
+
+use super::surfaces::{LANES, REACH, SHIFTS, Surface};
 
 /// A block is this many cells a side, and one starts at every cell.
 pub(super) const CELLS_A_BLOCK: usize = 2;
+/// Matching so many takes several times as long as handing them to a thread.
+const BLOCKS_A_GROUP: usize = 192;
 /// This share of its trace makes the curvature of a ridge invertible, and holds its peak near the shift asked for.
 const RIDGE: f64 = 0.05;
 /// The shifts of a peak's own slopes lie within this many pixels of it.
@@ -49,15 +55,37 @@ impl Cells {
 
     /// The blocks that have data. Those at the rim lack some cells, so that every cell is in equally many.
     pub fn blocks(&self) -> Vec<Block> {
-        let mut blocks = Vec::new();
-        for row in 0..self.rows() + CELLS_A_BLOCK - 1 {
-            for column in 0..self.columns + CELLS_A_BLOCK - 1 {
-                blocks.extend(self.block_ending_at([column, row]));
+        let nodes = self.nodes();
+        self.blocks_of(0..nodes[0] * nodes[1])
+    }
+
+    /// [`Self::blocks`] in groups that threads can take, made on the threads that the caller runs on.
+    pub fn groups(&self, simd: Level) -> Vec<Vec<Block>> {
+        let count = self.nodes().iter().product();
+        let group =
+            |first: usize| dispatch!(simd, _ => self.blocks_of(first..usize::min(first + BLOCKS_A_GROUP, count)));
+        (0..count).into_par_iter().step_by(BLOCKS_A_GROUP).map(group).collect()
+    }
+
+    /// The columns and the rows of corners at which a block ends.
+    fn nodes(&self) -> [usize; 2] {
+        [self.columns, self.rows()].map(|cells| cells + CELLS_A_BLOCK - 1)
+    }
+
+    /// Nodes are counted row by row.
+    #[inline(always)]
+    fn blocks_of(&self, nodes: Range<usize>) -> Vec<Block> {
+        let columns = self.nodes()[0];
+        let mut blocks = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            if let Some(block) = self.block_ending_at([node % columns, node / columns]) {
+                blocks.push(block);
             }
         }
         blocks
     }
 
+    #[inline(always)]
     fn block_ending_at(&self, node: [usize; 2]) -> Option<Block> {
         let mut surface = Surface::zeroed();
         let mut moment = Vector2::zeros();
@@ -75,16 +103,17 @@ impl Cells {
     }
 }
 
+#[inline(always)]
 fn mean_and_spread(surface: &Surface) -> (f32, f32) {
-    let mut sums = [0.0; SHIFTS];
-    let mut squares = [0.0; SHIFTS];
+    let mut sums = [0.0; LANES];
+    let mut squares = [0.0; LANES];
     for row in &surface.correlation {
-        for column in 0..SHIFTS {
+        for column in 0..LANES {
             sums[column] += row[column];
             squares[column] += row[column] * row[column];
         }
     }
-    let [mean, mean_square] = [sums, squares].map(|sums| sums.iter().sum::<f32>() / (SHIFTS * SHIFTS) as f32);
+    let [mean, mean_square] = [sums, squares].map(|sums| sums[..SHIFTS].iter().sum::<f32>() / (SHIFTS * SHIFTS) as f32);
     (mean, (mean_square - mean * mean).max(0.0).sqrt())
 }
 
@@ -114,6 +143,7 @@ impl Block {
     /// The highest correlation, after `|d − expected|² / (2 tolerance²)` spreads are taken from it at each shift d.
     ///
     /// Lowering the tolerance step by step couples the blocks to a model (Steinbrücker, Pock and Cremers 2009).
+    #[inline(always)]
     pub fn match_near(&self, expected: Vector2<f64>, tolerance: f64) -> Option<BlockMatch> {
         let stiffness = self.spread / (2.0 * tolerance * tolerance) as f32;
         let penalties = |expected: f64| -> [f32; SHIFTS] {
@@ -123,36 +153,39 @@ impl Block {
     }
 
     /// The highest correlation, and by how many spreads it tops all that is not on its slopes. On a ridge that is 0.
+    #[inline(always)]
     pub fn best_match(&self) -> Option<(BlockMatch, f64)> {
         let [column, row] = self.highest([0.0; SHIFTS], [0.0; SHIFTS]);
-        let mut others = [f32::MIN; SHIFTS];
+        // The highest of each column, among the rows that are far from the peak and among those that are near.
+        let mut far = [f32::MIN; LANES];
+        let mut near = [f32::MIN; LANES];
         for (other_row, values) in self.surface.correlation.iter().enumerate() {
-            for other_column in 0..SHIFTS {
-                let is_on_slope =
-                    other_row.abs_diff(row) <= PEAK_RADIUS && other_column.abs_diff(column) <= PEAK_RADIUS;
-                let value = if is_on_slope { f32::MIN } else { values[other_column] };
-                others[other_column] = if value > others[other_column] { value } else { others[other_column] };
-            }
+            if other_row.abs_diff(row) > PEAK_RADIUS { raise(&mut far, values) } else { raise(&mut near, values) }
         }
-        let margin =
-            (self.surface.correlation[row][column] - others.into_iter().fold(f32::MIN, f32::max)) / self.spread;
+        near[column.saturating_sub(PEAK_RADIUS)..LANES.min(column + PEAK_RADIUS + 1)].fill(f32::MIN);
+        raise(&mut far, &near);
+        let next_highest = far[..SHIFTS].iter().copied().fold(f32::MIN, f32::max);
+        let margin = (self.surface.correlation[row][column] - next_highest) / self.spread;
         Some((self.peak_at([column, row])?, margin.into()))
     }
 
     /// The column and the row at which the correlation less the two penalties is highest.
+    #[inline(always)]
     fn highest(&self, across: [f32; SHIFTS], down: [f32; SHIFTS]) -> [usize; 2] {
-        let mut heights = [f32::MIN; SHIFTS];
-        let mut rows = [0u32; SHIFTS];
-        for (row, (values, penalty)) in (0..).zip(self.surface.correlation.iter().zip(down)) {
-            for column in 0..SHIFTS {
-                let height = values[column] - penalty;
-                rows[column] = if height > heights[column] { row } else { rows[column] };
-                heights[column] = if height > heights[column] { height } else { heights[column] };
-            }
+        let correlation = &self.surface.correlation;
+        let mut heights = [f32::MIN; LANES];
+        for (values, penalty) in correlation.iter().zip(down) {
+            raise(&mut heights, &values.map(|value| value - penalty));
         }
-        let height = |column: &usize| heights[*column] - across[*column];
-        let column = (0..SHIFTS).max_by(|one, other| height(one).total_cmp(&height(other))).unwrap_or(REACH);
-        [column, rows[column] as usize]
+        let mut column = REACH;
+        let mut highest = f32::MIN;
+        for other in 0..SHIFTS {
+            let height = heights[other] - across[other];
+            column = if height >= highest { other } else { column };
+            highest = if height >= highest { height } else { highest };
+        }
+        let row = (0..SHIFTS).position(|row| correlation[row][column] - down[row] == heights[column]);
+        [column, row.unwrap_or(0)]
     }
 
     /// The top of the quadratic through the samples around one, unless that is on the rim or in a hollow.
@@ -184,6 +217,14 @@ impl Block {
             gradient: Vector2::new(level[2] - level[0], below[1] - above[1]) / 2.0,
             curvature: Matrix2::new(across, twist, twist, down),
         }
+    }
+}
+
+/// Keeps the greater in each lane.
+#[inline(always)]
+fn raise(heights: &mut [f32; LANES], values: &[f32; LANES]) {
+    for lane in 0..LANES {
+        heights[lane] = if values[lane] > heights[lane] { values[lane] } else { heights[lane] };
     }
 }
 

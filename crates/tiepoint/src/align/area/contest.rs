@@ -87,7 +87,7 @@ impl Pair<'_> {
             let is_same = |better: &Estimate| {
                 let is_sharp = better.evidence.agreeing > better.evidence.blocks / 2.0;
                 let pixels = if is_sharp { SHARP_PIXELS } else { SHARP_PIXELS.max(SAME_SHARE * better.extent) };
-                in_first.largest_gap(&better.matrix, &estimate.matrix) < pixels * better.step
+                in_first.is_gap_under(&better.matrix, &estimate.matrix, pixels * better.step)
             };
             if !distinct.iter().any(is_same) {
                 distinct.push(estimate);

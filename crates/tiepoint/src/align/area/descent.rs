@@ -1,6 +1,8 @@
 //! Improving a transform by matching blocks around it, from coarse to fine.
 
+use fearless_simd::{Level, dispatch};
 use nalgebra::Vector2;
+use rayon::prelude::*;
 
 use super::Pair;
 use super::blocks::{Block, BlockMatch};
@@ -10,7 +12,7 @@ use super::search::AreaMatch;
 use crate::align::elastic;
 use crate::align::region::Region;
 use crate::align::selection::Fitted;
-use crate::align::ties::{self, Tie, parameter_count, simpler};
+use crate::align::ties::{self, Equations, Tie, parameter_count, simpler};
 use crate::align::view::View;
 use crate::error::Result;
 use crate::geometry::Transform;
@@ -34,9 +36,8 @@ const LEAST_GAIN: f64 = 1.2;
 const SETTLED: f64 = 0.03;
 const MOST_REPEATS: usize = 3;
 /// A scene may not be a plane if under this share of the blocks agree with the model. It is not, if under this share of
-/// those that agree with a deformation do, at this many pixels a side.
+/// those that agree with a deformation do.
 const PLANE_SHARE: f64 = 0.75;
-const DEFORMED_EXTENT: f64 = 400.0;
 /// The error to expect of a block's match, in pixels.
 const EXPECTED_NOISE: f64 = 0.15;
 /// Overlaps of fewer pixels a side than these do not hold a homography, and an affine map, against noise.
@@ -62,7 +63,9 @@ pub(super) struct Estimate {
 
 /// The blocks of a view over the second image, matched from the first.
 struct Matched {
-    blocks: Vec<Block>,
+    simd: Level,
+    /// Each is the work of one thread. They do not depend on the number of threads, so no sum does.
+    groups: Vec<Vec<Block>>,
     view: View,
     /// From the view to the first image.
     to_first: Matrix,
@@ -83,14 +86,36 @@ impl Matched {
 
     /// Each block's match near `matrix`, under a Cauchy loss.
     fn ties_near(&self, matrix: &Matrix, tolerance: f64) -> Vec<Tie> {
-        let mut ties = Vec::with_capacity(self.blocks.len());
-        for block in &self.blocks {
-            let expected = self.expected(block, matrix);
-            let Some(mut found) = block.match_near(expected, tolerance) else { continue };
-            found.weight /= 1.0 + (found.shift - expected).norm_squared() / (CAUCHY_WIDTH * tolerance).powi(2);
-            ties.push(self.tie(block, &found));
+        let of_group = |blocks: &Vec<Block>| {
+            let mut ties = Vec::with_capacity(blocks.len());
+            dispatch!(self.simd, _ => for block in blocks {
+                let expected = self.expected(block, matrix);
+                let Some(mut found) = block.match_near(expected, tolerance) else { continue };
+                found.weight /= 1.0 + (found.shift - expected).norm_squared() / (CAUCHY_WIDTH * tolerance).powi(2);
+                ties.push(self.tie(block, &found));
+            });
+            ties
+        };
+        self.groups.par_iter().map(of_group).collect::<Vec<_>>().concat()
+    }
+
+    /// What the blocks say for `matrix`, and the best matches that agree with it.
+    fn evidence(&self, matrix: &Matrix) -> (Evidence, Vec<Tie>) {
+        let of_group = |blocks: &Vec<Block>| {
+            let mut evidence = Evidence::default();
+            let mut inliers = Vec::new();
+            dispatch!(self.simd, _ => for block in blocks {
+                let agreeing = evidence.add(block, self.expected(block, matrix));
+                inliers.extend(agreeing.map(|found| self.tie(block, &found)));
+            });
+            (evidence, inliers)
+        };
+        let (parts, inliers): (Vec<Evidence>, Vec<Vec<Tie>>) = self.groups.par_iter().map(of_group).unzip();
+        let mut evidence = Evidence::default();
+        for part in &parts {
+            evidence.include(part);
         }
-        ties
+        (evidence, inliers.concat())
     }
 }
 
@@ -113,6 +138,8 @@ impl Pair<'_> {
     }
 
     /// The transform near `start` under which the fields correlate best, or none if the images hardly overlap.
+    ///
+    /// It runs on the threads that the caller runs on.
     pub(super) fn improve(&self, start: &Matrix, step: f64) -> Result<Option<Estimate>> {
         let overlap = Region::overlap(self.sizes(), start);
         let extent = overlap.extent() / step;
@@ -121,27 +148,24 @@ impl Pair<'_> {
         }
         let cell = if extent < SMALL_OVERLAP { SMALL_CELL } else { CELL };
         let view = view_over(&overlap, step, cell);
-        let blocks = self.cells(&view, start, None, cell)?.blocks();
+        let simd = self.engine.simd();
+        let groups = self.cells(&view, start, None, cell)?.groups(simd);
         let to_first = inverse(start) * view.to_image;
-        let matched = Matched { blocks, view, to_first, step };
+        let matched = Matched { simd, groups, view, to_first, step };
 
         let model = simpler(self.family.model, richest_model(extent));
         let mut matrix = *start;
         let mut ties = Vec::new();
         for tolerance in TOLERANCES {
             ties = matched.ties_near(&matrix, tolerance);
-            let Some(next) = ties::step(model, &ties, &matrix) else { return Ok(None) };
+            let equations = Equations::in_parallel(&ties, &matrix);
+            let Some(next) = ties::step_by(&equations, model, &matrix) else { return Ok(None) };
             matrix = next;
         }
         if !is_mild(&(matrix * inverse(start)), &overlap) {
             return Ok(None);
         }
-        let mut evidence = Evidence::default();
-        let mut inliers = Vec::new();
-        for block in &matched.blocks {
-            let agreeing = evidence.add(block, matched.expected(block, &matrix));
-            inliers.extend(agreeing.map(|found| matched.tie(block, &found)));
-        }
+        let (evidence, inliers) = matched.evidence(&matrix);
         Ok(Some(Estimate { matrix, step, extent, evidence, ties, inliers }))
     }
 
@@ -204,7 +228,7 @@ impl Pair<'_> {
         if parameter_count(self.family.model) < parameter_count(Transform::Affine) {
             return Ok(None);
         }
-        let deformed = elastic::find(self, &estimate.matrix, DEFORMED_EXTENT)?;
+        let deformed = elastic::find(self, &estimate.matrix, elastic::ROUGH)?;
         let ties = deformed.inliers;
         let is_on_plane = |tie: &&Tie| tie.residual(&estimate.matrix).norm() <= AGREEMENT * deformed.step;
         let on_plane: f64 = ties.iter().filter(is_on_plane).map(|tie| tie.weight.trace()).sum();

@@ -69,6 +69,7 @@ pub(super) struct Evidence {
 
 impl Evidence {
     /// Adds a block to which the transform gives the shift `expected`. Returns its best match if that agrees.
+    #[inline(always)]
     pub fn add(&mut self, block: &Block, expected: Vector2<f64>) -> Option<BlockMatch> {
         self.blocks += 1.0 / LAPS;
         self.excess += block.excess_at(expected) / LAPS;
@@ -84,6 +85,19 @@ impl Evidence {
         self.agreeing += 1.0 / LAPS;
         self.margin += margin.min(GREATEST_MARGIN) / LAPS;
         Some(found)
+    }
+
+    /// Adds what other blocks say.
+    pub fn include(&mut self, other: &Self) {
+        self.blocks += other.blocks;
+        self.agreeing += other.agreeing;
+        self.margin += other.margin;
+        self.stray_margin += other.stray_margin;
+        self.stray_squares += other.stray_squares;
+        self.excess += other.excess;
+        self.energy += other.energy;
+        self.variance += other.variance;
+        self.pixels += other.pixels;
     }
 
     /// The correlation in standard deviations of that between independent fields (Fisher 1921).

@@ -39,7 +39,7 @@ pub(super) use self::evidence::AGREEMENT;
 use self::field::Sampling;
 pub(super) use self::field::{Offsets, Polarity};
 pub(super) use self::pyramid::{Pyramid, cached};
-pub(super) use self::search::AreaMatch;
+pub(super) use self::search::{AreaMatch, Task};
 use self::stages::Stages;
 use self::surfaces::{LANES, REACH};
 use super::region::{Region, Sizes};
@@ -74,13 +74,13 @@ impl Pair<'_> {
         self.images.map(|image| image.pixels.size())
     }
 
-    /// A GPU's, if it has room for both images.
+    /// Whether a GPU has room for both images.
+    fn is_on_device(&self) -> bool {
+        self.images.iter().all(|image| matches!(image.pixels, Pixels::Device { .. }))
+    }
+
     fn stages(&self) -> Box<dyn Stages + '_> {
-        if self.images.iter().all(|image| matches!(image.pixels, Pixels::Device { .. })) {
-            Box::new(gpu::Gpu(self.engine))
-        } else {
-            Box::new(cpu::Cpu(self.engine))
-        }
+        if self.is_on_device() { Box::new(gpu::Gpu(self.engine)) } else { Box::new(cpu::Cpu(self.engine)) }
     }
 
     /// The side of the largest torus that the memory allows.

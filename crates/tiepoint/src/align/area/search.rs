@@ -1,16 +1,25 @@
 //! The order of an area-based search: passes over ever more poses, and in each a contest among the best.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
 use super::Pair;
-use super::contest::{Belief, Start};
-use super::passes::{COARSE_SIDE, Coverage, FINE_SIDE};
+use super::contest::{Belief, Start, Winner};
+use super::passes::{COARSE_SIDE, Coverage, FINE_SIDE, Pass};
 use super::sweep::{Hit, Scene};
 use crate::align::prior::Prior;
 use crate::align::region::Region;
 use crate::align::selection::Fitted;
 use crate::align::ties::Tie;
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::matrix::Matrix;
 
+/// The first passes, which solve most pairs.
+const LIKELY_PASSES: usize = 2;
 /// The least overlap, as a share of the smaller image: where only shifts are tried, and where turns are too.
 const LEAST_SHIFTED_OVERLAP: f64 = 0.02;
 const LEAST_TURNED_OVERLAP: f64 = 0.2;
@@ -24,6 +33,9 @@ const SAME_START: f64 = 8.0;
 /// Unless a pose is decisive, its margin must be this many times that which chance gives. Among scattered points, many
 /// poses bring a few together.
 const OVER_CHANCE: f64 = 2.3;
+
+/// Work that is done with the engine that it is given.
+pub(in crate::align) type Task<'a> = dyn Fn(&Engine) + Sync + 'a;
 
 /// A transform that the fields bear out.
 pub(in crate::align) struct AreaMatch {
@@ -50,27 +62,18 @@ impl Pair<'_> {
 
     /// The first transform that is decisive, or else the best. None if there is nothing to compare.
     pub fn search(&self, prior: &Prior) -> Result<Option<AreaMatch>> {
+        self.search_beside(prior, &|_| {})
+    }
+
+    /// [`Self::search`]. On a GPU, `next` may run beside the unlikely passes, and is interrupted if they succeed.
+    pub fn search_beside(&self, prior: &Prior, next: &Task<'_>) -> Result<Option<AreaMatch>> {
         let Some(scene) = Scene::new(self, prior) else { return Ok(None) };
         let mut best = None;
         let mut best_pair = *self;
-        for pass in self.passes(&scene, prior) {
-            let pair = Self { polarity: pass.polarity, ..*self };
-            let mut hits = Vec::new();
-            for sweep in &pass.sweeps {
-                hits.extend(self.engine.stage("sweep", || pair.sweep(&scene, sweep))?);
-            }
-            let is_turned = pass.sweeps.iter().any(|sweep| sweep.turn_reach > 0.0);
-            let mut starts = pair.starts(hits, prior, is_turned);
-            starts.extend(pair.start_at_guess(&scene, prior).filter(|_| !is_turned));
-            let Some(winner) = self.engine.stage("blocks", || pair.contest(starts, prior, pass.coverage))? else {
-                continue;
-            };
-            let is_decisive = winner.belief == Belief::Decisive;
-            if winner.challenge(&mut best) {
-                best_pair = pair;
-            }
-            if is_decisive {
-                break;
+        let passes = self.passes(&scene, prior);
+        for (pass, winner) in passes.iter().zip(self.winners(&passes, &scene, prior, next)?) {
+            if winner.is_some_and(|winner| winner.challenge(&mut best)) {
+                best_pair.polarity = pass.polarity;
             }
         }
         let Some(mut best) = best else { return Ok(None) };
@@ -78,6 +81,55 @@ impl Pair<'_> {
             best.belief = Belief::None;
         }
         self.engine.stage("blocks", || best_pair.finish(best))
+    }
+
+    /// That of each pass, up to the first that is decisive.
+    ///
+    /// One pass leaves a GPU and most threads idle. So there the unlikely ones run side by side, and a decisive one
+    /// stops those after it. The result is the same.
+    fn winners(&self, passes: &[Pass], scene: &Scene, prior: &Prior, next: &Task<'_>) -> Result<Vec<Option<Winner>>> {
+        // How many passes are wanted. `next` counts as one more.
+        let wanted = Arc::new(AtomicUsize::new(passes.len() + 1));
+        let engine_of = |index: usize| {
+            let outer = self.engine.clone();
+            let wanted = wanted.clone();
+            self.engine.interruptible(move || index >= wanted.load(Relaxed) || outer.checkpoint().is_err())
+        };
+        let run = |index: usize| {
+            let engine = &engine_of(index);
+            engine.checkpoint()?;
+            let pair = Pair { engine, polarity: passes[index].polarity, ..*self };
+            let winner = pair.pass(&passes[index], scene, prior)?;
+            match winner.as_ref().map_or(Belief::None, |winner| winner.belief) {
+                Belief::None => {}
+                Belief::Leading | Belief::Agreeing => _ = wanted.fetch_min(passes.len(), Relaxed),
+                Belief::Decisive => _ = wanted.fetch_min(index + 1, Relaxed),
+            }
+            Ok(winner)
+        };
+
+        let in_turn = if self.is_on_device() { LIKELY_PASSES.min(passes.len()) } else { passes.len() };
+        let mut winners = Vec::from_iter((0..in_turn).map(run));
+        if in_turn < passes.len().min(wanted.load(Relaxed)) {
+            let unlikely = (in_turn..passes.len()).into_par_iter().map(run);
+            rayon::join(|| winners.par_extend(unlikely), || next(&engine_of(passes.len())));
+        }
+        winners.truncate(wanted.load(Relaxed));
+        winners.into_iter().collect()
+    }
+
+    /// The winner among the poses of one pass.
+    fn pass(&self, pass: &Pass, scene: &Scene, prior: &Prior) -> Result<Option<Winner>> {
+        let sweep = |sweep| self.engine.stage("sweep", || self.sweep(scene, sweep));
+        let hits: Result<Vec<Vec<Hit>>> = if self.is_on_device() {
+            pass.sweeps.par_iter().map(sweep).collect()
+        } else {
+            pass.sweeps.iter().map(sweep).collect()
+        };
+        let is_turned = pass.sweeps.iter().any(|sweep| sweep.turn_reach > 0.0);
+        let mut starts = self.starts(&hits?.concat(), prior, is_turned);
+        starts.extend(self.start_at_guess(scene, prior).filter(|_| !is_turned));
+        self.engine.stage("blocks", || self.contest(starts, prior, pass.coverage))
     }
 
     /// The guess itself, at a resolution at which the blocks reach as far as is allowed.
@@ -88,18 +140,20 @@ impl Pair<'_> {
     }
 
     /// The highest peaks that are allowed and that differ.
-    fn starts(&self, mut hits: Vec<Hit>, prior: &Prior, is_turned: bool) -> Vec<Start> {
+    fn starts(&self, hits: &[Hit], prior: &Prior, is_turned: bool) -> Vec<Start> {
         let sizes = self.sizes();
         let count = if is_turned { TURNED_STARTS } else { SHIFTED_STARTS };
         let least_share = if is_turned { LEAST_TURNED_OVERLAP } else { LEAST_SHIFTED_OVERLAP };
-        hits.sort_by(|one, other| other.height.total_cmp(&one.height));
+        let mut ranked = Vec::from_iter(hits.iter().map(|hit| (hit.height, hit)));
+        ranked.sort_by(|one, other| other.0.total_cmp(&one.0));
         let mut starts: Vec<Start> = Vec::new();
-        for hit in hits.iter().take(MOST_HITS) {
+        for (_, hit) in ranked.iter().take(MOST_HITS) {
             for matrix in hit.matrices() {
+                if self.share_of_smaller(&matrix) < least_share || !prior.allows(sizes, &matrix, hit.step) {
+                    continue;
+                }
                 let in_first = Region::overlap_in_first(sizes, &matrix);
-                let share = self.share_of_smaller(&matrix);
-                let is_known = |start: &Start| in_first.largest_gap(&start.matrix, &matrix) < SAME_START * hit.step;
-                if share >= least_share && prior.allows(sizes, &matrix, hit.step) && !starts.iter().any(is_known) {
+                if !starts.iter().any(|start| in_first.is_gap_under(&start.matrix, &matrix, SAME_START * hit.step)) {
                     starts.push(Start { matrix, step: hit.step });
                 }
             }

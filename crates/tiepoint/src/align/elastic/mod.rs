@@ -33,8 +33,6 @@ const TOLERANCES: [f64; 4] = [3.0, 2.0, 1.4, 1.0];
 const RENDERINGS: usize = 2;
 /// The weight of bending, against the blocks' log-likelihood.
 const STIFFNESS: f64 = 2.0;
-/// A caller who bounds the views below this many pixels a side wants a rough field, which is not polished.
-const LEAST_POLISHED_EXTENT: f64 = 1024.0;
 /// A steep field is evened out for at most this many rounds, and then scaled down as a whole.
 const EVENING_ROUNDS: usize = 50;
 
@@ -47,11 +45,24 @@ pub(super) struct Deformed {
     pub step: f64,
 }
 
-/// The deformation after `matrix`, from views of at most `finest_extent` pixels a side.
-pub(super) fn find(pair: &Pair<'_>, matrix: &Matrix, finest_extent: f64) -> Result<Deformed> {
+/// How closely a deformation is sought.
+#[derive(Clone, Copy)]
+pub(super) struct Fineness {
+    /// No view has more pixels a side.
+    extent: f64,
+    is_polished: bool,
+}
+
+/// Enough to tell whether a scene is a plane.
+pub(super) const ROUGH: Fineness = Fineness { extent: 400.0, is_polished: false };
+/// It gives up to 85 nodes a side.
+pub(super) const FINE: Fineness = Fineness { extent: 1024.0, is_polished: true };
+
+/// The deformation after `matrix`.
+pub(super) fn find(pair: &Pair<'_>, matrix: &Matrix, fineness: Fineness) -> Result<Deformed> {
     let overlap = Region::overlap(pair.sizes(), matrix);
     let deformation = Deformation { origin: [0.0; 2], spacing: 1.0, columns: 1, nodes: vec![[0.0; 2]] };
-    let finest = pair.finest_step(matrix).max(overlap.extent() / finest_extent);
+    let finest = pair.finest_step(matrix).max(overlap.extent() / fineness.extent);
     let mut deformed = Deformed { deformation, inliers: Vec::new(), step: finest };
     let octaves = (overlap.extent() / finest / COARSEST_EXTENT).log2().max(0.0);
     let levels = octaves.round();
@@ -60,8 +71,7 @@ pub(super) fn find(pair: &Pair<'_>, matrix: &Matrix, finest_extent: f64) -> Resu
         let view = view_over(&overlap, step, CELL);
         for rendering in 1..=RENDERINGS {
             let is_last = level == 0 && rendering == RENDERINGS;
-            let is_polished = is_last && finest_extent >= LEAST_POLISHED_EXTENT;
-            deformed = improve(pair, matrix, &view, &deformed.deformation, is_polished)?;
+            deformed = improve(pair, matrix, &view, &deformed.deformation, is_last && fineness.is_polished)?;
         }
     }
     Ok(deformed)

@@ -73,6 +73,7 @@ def test_tiles_with_nothing_but_a_grating_are_left_out_and_named():
     places = [(0, 0), (280, 0), (640, 0), (873, 7)]
     mosaic = tiepoint.stitch(cut(scene, places, 320), device="cpu")
     assert mosaic.placed.tolist() == [True, True, False, False] and "ambiguous image 2 with image 3" in str(mosaic)
+    assert mosaic.ambiguous == [[2, 3]]
     assert abs(mosaic.transform(1, [[0, 0]]) - mosaic.transform(0, [places[1]])).max() < 0.1
 
 

@@ -55,6 +55,8 @@ class Mosaic:
     """The overlaps that the layout rests on."""
     groups: list[list[int]]
     """The images in groups that no link connects, the largest first. The others are placed only by their positions."""
+    ambiguous: list[list[int]]
+    """The pairs that fit in more than one way, and of which an image is left out."""
     _layout: _native.LayoutFields = field(kw_only=True)
     _images: list[_native._ImageSource] = field(kw_only=True)
     _reading: dict[str, object] = field(kw_only=True)
@@ -161,6 +163,7 @@ def stitch(
         focal_lengths=np.where(found["model"] == "turning", focal_lengths, np.nan),
         links=[Link(*link) for link in found["links"]],
         groups=found["groups"],
+        ambiguous=found["ambiguous"],
         _layout=found["layout"],
         _images=sources,
         _reading={name: value for name, value in options.items() if name in _READ_OPTIONS},

@@ -548,6 +548,7 @@ class MosaicFields(TypedDict):
     focal_lengths: list[float | None]
     links: list[tuple[int, int, float, bool]]
     groups: list[list[int]]
+    ambiguous: list[list[int]]
     names: list[str]
     text: str
 

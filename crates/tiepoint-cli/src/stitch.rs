@@ -91,5 +91,6 @@ fn fields(mosaic: &Mosaic) -> Value {
         "images": Vec::from_iter(layout.views().iter().enumerate().map(image)),
         "links": Vec::from_iter(links),
         "groups": mosaic.groups,
+        "ambiguous": mosaic.ambiguous,
     })
 }

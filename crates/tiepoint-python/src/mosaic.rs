@@ -70,6 +70,7 @@ struct MosaicFields {
     focal_lengths: Vec<Option<f64>>,
     links: Vec<LinkFields>,
     groups: Vec<Vec<usize>>,
+    ambiguous: Vec<[usize; 2]>,
     names: Vec<String>,
     text: String,
 }
@@ -123,6 +124,7 @@ fn stitch(
         focal_lengths: mosaic.layout.views().iter().map(|view| view.map(|view| view.focal_length())).collect(),
         links: mosaic.links.iter().map(|link| (link.images[0], link.images[1], link.error, link.is_dropped)).collect(),
         groups: mosaic.groups,
+        ambiguous: mosaic.ambiguous,
         names: mosaic.names,
     })
 }

@@ -1,5 +1,6 @@
 //! Placing tiles and photos on one canvas.
 
+mod ambiguity;
 mod linking;
 mod options;
 mod placing;

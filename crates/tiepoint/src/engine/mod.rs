@@ -38,6 +38,7 @@ pub struct Engine {
     should_stop: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
     /// Whether the images of a stream are in memory already.
     pub(crate) is_without_decoding: bool,
+    is_on_host: bool,
 }
 
 struct Shared {
@@ -77,7 +78,13 @@ impl Engine {
         };
         let gpu = gpu.map(Mutex::new);
         let shared = Shared { info, passed_over, gpu, threads, simd, memory_budget, process: std::process::id() };
-        Ok(Self { shared: Arc::new(shared), recorder: None, should_stop: None, is_without_decoding: false })
+        Ok(Self {
+            shared: Arc::new(shared),
+            recorder: None,
+            should_stop: None,
+            is_without_decoding: false,
+            is_on_host: false,
+        })
     }
 
     /// The device that this engine computes on.
@@ -121,6 +128,12 @@ impl Engine {
     #[must_use]
     pub fn without_decoding(&self) -> Engine {
         Engine { is_without_decoding: true, ..self.clone() }
+    }
+
+    /// The same engine, which leaves its GPU alone, for work that is less than its upload.
+    #[cfg(feature = "mosaic")]
+    pub(crate) fn on_host(&self) -> Engine {
+        Engine { is_on_host: true, ..self.clone() }
     }
 
     /// Fails if the caller asked to stop. Long loops call this.
@@ -182,7 +195,7 @@ impl Engine {
     /// The GPU, opened anew if it was lost; `None` on the CPU.
     pub(crate) fn gpu(&self) -> Result<Option<Arc<Gpu>>> {
         self.check_process()?;
-        let Some(slot) = &self.shared.gpu else { return Ok(None) };
+        let Some(slot) = self.shared.gpu.as_ref().filter(|_| !self.is_on_host) else { return Ok(None) };
         let mut gpu = lock(slot);
         if gpu.is_lost()
             && let Some(reopened) = device::open(self.device().device, Some(self.memory_budget()), self.threads())?.gpu

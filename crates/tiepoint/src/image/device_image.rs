@@ -43,7 +43,7 @@ impl SampleType {
         }
     }
 
-    fn for_kernels(self) -> u32 {
+    pub fn for_kernels(self) -> u32 {
         match self {
             Self::U8 => kernels::SAMPLE_U8,
             Self::U16 => kernels::SAMPLE_U16,
@@ -69,6 +69,11 @@ impl DeviceImage {
     /// For rows without gaps.
     pub fn new(words: Buffer<u32>, sample_type: SampleType, width: usize, height: usize, channels: usize) -> Self {
         Self { words, sample_type, width, height, channels, stride: width * channels, validity: None }
+    }
+
+    /// One like this, with other samples without gaps and their validity.
+    pub(super) fn with_samples(&self, words: Buffer<u32>, [width, height]: [usize; 2], validity: Buffer<u32>) -> Self {
+        Self { validity: Some(validity), ..Self::new(words, self.sample_type, width, height, self.channels) }
     }
 
     /// Whether kernels can read `image`, and `limits` leave `spare_bytes` beside it in buffers of `largest_spare`.
@@ -116,7 +121,7 @@ impl DeviceImage {
         Image::new(self.width, self.height, self.channels, session.read(&samples)?)
     }
 
-    pub(super) fn layout(&self) -> Layout {
+    pub fn layout(&self) -> Layout {
         Layout {
             width: self.width as u32,
             height: self.height as u32,
@@ -129,7 +134,7 @@ impl DeviceImage {
     }
 
     /// For a kernel, which reads it only if the layout has one.
-    pub(super) fn validity(&self) -> &Buffer<u32> {
+    pub fn validity(&self) -> &Buffer<u32> {
         self.validity.as_ref().unwrap_or(&self.words)
     }
 

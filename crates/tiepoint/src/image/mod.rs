@@ -30,6 +30,8 @@ crate::device::kernels!("image");
 
 #[cfg(feature = "learned")]
 pub(crate) use colours::{CHANNELS as COLOUR_CHANNELS, ColourSamples, ColourView, Colours};
+#[cfg(feature = "mosaic")]
+pub(crate) use device_image::{DeviceImage, SampleType};
 #[cfg(feature = "codecs")]
 pub(crate) use files::Exif;
 #[cfg(feature = "mosaic")]
@@ -49,5 +51,5 @@ pub use pixels::{Image, Sample, Samples};
 pub(crate) use pixels::{check_range, each_sample_type};
 pub(crate) use source::{DevicePixels, Pixels};
 #[cfg(feature = "mosaic")]
-pub(crate) use warp::FromF64;
+pub(crate) use warp::{FromF64, warp_by_device_flow};
 pub use warp::{Interpolation, WarpOptions};

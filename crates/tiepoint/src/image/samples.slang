@@ -1,4 +1,4 @@
-// Reading the `DeviceImage` of `device_image.rs`.
+// The samples of the `DeviceImage` of `device_image.rs`.
 #pragma once
 #include "../device/list.slang"
 #include "source.slang"
@@ -39,6 +39,18 @@ int integer_at(StructuredBuffer<uint> samples, uint index, uint sample_type) {
 uint float_bits_at(StructuredBuffer<uint> samples, uint index, uint sample_type) {
     if (sample_type == SAMPLE_F32) return samples[index];
     return asuint(float(integer_at(samples, index, sample_type)));
+}
+
+// A value in the bits of a sample.
+uint to_sample(float value, uint sample_type) {
+    if (sample_type == SAMPLE_F32) return asuint(value);
+    float least = sample_type == SAMPLE_I16 ? -32768 : 0;
+    float greatest = sample_type == SAMPLE_U8 ? 255 : least + 65535;
+    return uint(int(clamp(value + (value < 0 ? -0.5 : 0.5), least, greatest))) & 0xffff;
+}
+
+uint bits_a_sample(uint sample_type) {
+    return sample_type == SAMPLE_U8 ? 8 : sample_type == SAMPLE_F32 ? 32 : 16;
 }
 
 [ForceInline] bool is_valid_at(StructuredBuffer<uint> validity, uint2 pixel, Layout layout) {

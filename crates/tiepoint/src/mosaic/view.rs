@@ -110,6 +110,11 @@ impl MosaicView {
         ([x + right * bend, y + down * bend], (ahead > 0.0) & (3.0 * bend > -1.0))
     }
 
+    /// What a squared radius in pixels is multiplied by, for the share by which the lens lengthens that radius.
+    pub(super) fn bend_factor(&self) -> f64 {
+        self.distortion * self.radius_factor
+    }
+
     /// How many pixels a position lies within the outer edges of the image.
     #[inline(always)]
     pub(super) fn depth(&self, [x, y]: [f64; 2]) -> f64 {

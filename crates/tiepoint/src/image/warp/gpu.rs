@@ -3,7 +3,7 @@
 use super::Interpolation;
 use super::kernels::{WARP_IMAGE, WarpImage, Warping};
 use super::task::{Mapping, Task, Warped};
-use crate::device::{Commands, Limits, Session};
+use crate::device::{Buffer, Commands, Limits, Session};
 use crate::error::Result;
 use crate::image::Sample;
 use crate::image::device_image::DeviceImage;
@@ -24,19 +24,40 @@ pub(super) fn fits<T>(task: &Task<'_, T>, limits: Limits) -> bool {
 }
 
 pub(super) fn warp<T: Sample>(session: &mut Session, task: &Task<'_, T>) -> Result<Warped<T>> {
-    let image = DeviceImage::upload(session, task.image)?;
     let flow: &[[f32; 2]] = if let Mapping::Flow { vectors: flow, .. } = task.mapping { flow } else { &[] };
+    let flow = session.upload(flow)?.cast();
+    let mut commands = Commands::default();
+    commands.stage("warp");
+    let warped = list(session, &mut commands, task, &flow, task.is_marked())?;
+    session.run(commands)?;
+    let pixels = task.width * task.height;
+    let read_validity = |session: &mut Session| session.read(&warped.validity().cast().view(0..pixels));
+    Ok(Warped {
+        samples: session.read(&warped.words.cast().view(0..pixels * warped.channels))?,
+        validity: task.is_marked().then(|| read_validity(session)).transpose()?,
+    })
+}
+
+/// Uploads the image and lists its warp. The validity of the result is made only if it `is_marked`.
+pub(super) fn list<T: Sample>(
+    session: &mut Session,
+    commands: &mut Commands,
+    task: &Task<'_, T>,
+    flow: &Buffer<[u32; 2]>,
+    is_marked: bool,
+) -> Result<DeviceImage> {
+    let image = DeviceImage::upload(session, task.image)?;
     let pixels = task.width * task.height;
     let quads = pixels.div_ceil(4);
-    let warped = session.allocate::<T>(4 * quads * image.channels)?;
-    let validity = session.allocate::<u8>(if task.is_marked() { pixels } else { 1 })?;
+    let warped = session.allocate::<T>(4 * quads * image.channels)?.words();
+    let validity = session.allocate::<u8>(if is_marked { pixels } else { 1 })?.words();
     let arguments = WarpImage {
         samples: &image.words,
         validity: image.validity(),
         patches: &session.upload(&task.patches())?,
-        flow: &session.upload(flow)?.cast(),
-        warped: &warped.words(),
-        warped_validity: &validity.words(),
+        flow,
+        warped: &warped,
+        warped_validity: &validity,
         parameters: Warping {
             layout: image.layout(),
             size: [task.width as u32, task.height as u32],
@@ -45,20 +66,33 @@ pub(super) fn warp<T: Sample>(session: &mut Session, task: &Task<'_, T>) -> Resu
                 Interpolation::Linear => 2,
                 Interpolation::Cubic => 4,
             },
-            is_by_flow: (!flow.is_empty()).into(),
+            is_by_flow: matches!(task.mapping, Mapping::Flow { .. }).into(),
             is_filtered: task.shrinking.is_some().into(),
             fill: bits_of(task.fill),
             no_data: bits_of(task.no_data),
-            is_marked: task.is_marked().into(),
+            is_marked: is_marked.into(),
         },
     };
-    let mut commands = Commands::default();
-    commands.stage("warp");
     commands.cover_list(&WARP_IMAGE, quads, arguments);
-    session.run(commands)?;
-    Ok(Warped {
-        samples: session.read(&warped.view(0..pixels * image.channels))?,
-        validity: task.is_marked().then(|| session.read(&validity)).transpose()?,
+    Ok(image.with_samples(warped, [task.width, task.height], validity))
+}
+
+/// Lists the warp of an image that [fits](DeviceImage::fits) by a flow on the device, which stays near the matrix `near`.
+///
+/// The validity of the result shows where the image covers it with data.
+#[cfg(feature = "mosaic")]
+pub(crate) fn warp_by_device_flow(
+    session: &mut Session,
+    commands: &mut Commands,
+    image: &crate::image::Image<'_>,
+    flow: &Buffer<[u32; 2]>,
+    near: crate::matrix::Matrix,
+    size: (usize, usize),
+    options: &super::WarpOptions,
+) -> Result<DeviceImage> {
+    let mapping = Mapping::Flow { vectors: &[], near: Some(near) };
+    crate::image::each_sample_type!(image.samples(), values => {
+        list(session, commands, &Task::new(image, values, &mapping, size, options)?, flow, true)
     })
 }
 

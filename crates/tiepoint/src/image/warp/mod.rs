@@ -12,6 +12,8 @@ mod tests;
 
 crate::device::kernels!("image_warp");
 
+#[cfg(feature = "mosaic")]
+pub(crate) use self::gpu::warp_by_device_flow;
 pub(crate) use self::interpolate::FromF64;
 pub use self::options::{Interpolation, WarpOptions};
 use self::task::{Mapping, Task, Warped};
@@ -20,9 +22,6 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::matrix::{Matrix, from_rows, inverse, is_finite};
 use crate::options::Options;
-
-/// Bytes. A size beyond this is a mistake, such as map coordinates taken for pixels.
-const LARGEST_RESULT: u64 = 1 << 35;
 
 impl Engine {
     /// `image` as seen in the frame that `matrix` maps it to, with `size` as its width and height.
@@ -102,31 +101,13 @@ fn warp_values<T: FromF64>(
     (width, height): (usize, usize),
     options: &WarpOptions,
 ) -> Result<Image<'static>> {
-    let fill = T::nearest_to(options.fill);
-    if T::IS_INTEGER && fill.into() != options.fill {
-        return Err(Error::option("fill", options.fill, format!("a value of {}", std::any::type_name::<T>())));
-    }
-    let channels = image.channels();
-    let count = width.saturating_mul(height).saturating_mul(channels);
-    if count.saturating_mul(size_of::<T>()) as u64 > LARGEST_RESULT {
-        return Err(Error::OutOfMemory(format!("a warped image of {width} × {height} × {channels} is too large")));
-    }
-    let no_data = image.no_data_value().map_or(fill, T::nearest_to);
-    let interpolation = options.interpolation;
-    let shrinking = match *mapping {
-        _ if !options.antialias || interpolation == Interpolation::Nearest => None,
-        Mapping::Matrix(to_image) => Some(to_image),
-        Mapping::Flow { near, .. } => near,
-    };
-    let shrinking =
-        shrinking.filter(|matrix| shrink::shrinks(matrix, [width, height], [image.width(), image.height()]));
-    let task = &Task { image, values, mapping, width, height, interpolation, shrinking, fill, no_data };
+    let task = &Task::new(image, values, mapping, (width, height), options)?;
     let Warped { samples, validity } = match engine.gpu()? {
         Some(gpu) if gpu::fits(task, gpu.limits()) => gpu::warp(&mut engine.session(&gpu)?, task)?,
         _ => engine.stage("warp", || cpu::warp(engine, task))?,
     };
 
-    let mut result = Image::new(width, height, channels, samples)?;
+    let mut result = Image::new(width, height, image.channels(), samples)?;
     if let Some(validity) = validity
         && validity.contains(&0)
     {

@@ -1,10 +1,14 @@
 //! One warp, as the CPU and a GPU are given it.
 
-use super::Interpolation;
+use super::{FromF64, Interpolation, WarpOptions, shrink};
+use crate::error::{Error, Result};
 use crate::image::Image;
 use crate::image::kernels::Patch;
 use crate::image::patch::patches;
 use crate::matrix::{Matrix, project};
+
+/// Bytes. A size beyond this is a mistake, such as map coordinates taken for pixels.
+const LARGEST_RESULT: u64 = 1 << 35;
 
 /// Where the pixels of the result come from.
 pub(super) enum Mapping<'a> {
@@ -34,6 +38,36 @@ pub(super) struct Warped<T> {
     pub samples: Vec<T>,
     /// If the task [is marked](Task::is_marked).
     pub validity: Option<Vec<u8>>,
+}
+
+impl<'a, T: FromF64> Task<'a, T> {
+    pub fn new(
+        image: &'a Image<'a>,
+        values: &'a [T],
+        mapping: &'a Mapping<'a>,
+        (width, height): (usize, usize),
+        options: &WarpOptions,
+    ) -> Result<Self> {
+        let fill = T::nearest_to(options.fill);
+        if T::IS_INTEGER && fill.into() != options.fill {
+            return Err(Error::option("fill", options.fill, format!("a value of {}", std::any::type_name::<T>())));
+        }
+        let channels = image.channels();
+        let count = width.saturating_mul(height).saturating_mul(channels);
+        if count.saturating_mul(size_of::<T>()) as u64 > LARGEST_RESULT {
+            return Err(Error::OutOfMemory(format!("a warped image of {width} × {height} × {channels} is too large")));
+        }
+        let no_data = image.no_data_value().map_or(fill, T::nearest_to);
+        let interpolation = options.interpolation;
+        let shrinking = match *mapping {
+            _ if !options.antialias || interpolation == Interpolation::Nearest => None,
+            Mapping::Matrix(to_image) => Some(to_image),
+            Mapping::Flow { near, .. } => near,
+        };
+        let shrinking =
+            shrinking.filter(|matrix| shrink::shrinks(matrix, [width, height], [image.width(), image.height()]));
+        Ok(Self { image, values, mapping, width, height, interpolation, shrinking, fill, no_data })
+    }
 }
 
 impl<T> Task<'_, T> {

@@ -77,14 +77,6 @@ float weight_in(float3 ellipse, float2 gap) {
     return uint2(clamp(pixel, 0, int2(uint2(layout.width, layout.height)) - 1));
 }
 
-// A value in the bits of a sample.
-uint to_sample(float value, uint sample_type) {
-    if (sample_type == SAMPLE_F32) return asuint(value);
-    float least = sample_type == SAMPLE_I16 ? -32768 : 0;
-    float greatest = sample_type == SAMPLE_U8 ? 255 : least + 65535;
-    return uint(int(clamp(value + (value < 0 ? -0.5 : 0.5), least, greatest))) & 0xffff;
-}
-
 // The samples of the pixel at a covered place, and whether it has data.
 [ForceInline] bool interpolate(StructuredBuffer<uint> samples, StructuredBuffer<uint> validity, Place place,
                                float3 ellipse, Warping p, out uint4 result) {
@@ -157,7 +149,7 @@ void warp_image(uint3 id : SV_DispatchThreadID,
     uint quad = list_index(id);
     uint count = p.size.x * p.size.y;
     if (4 * quad >= count) return;
-    uint sample_bits = p.layout.sample_type == SAMPLE_U8 ? 8 : p.layout.sample_type == SAMPLE_F32 ? 32 : 16;
+    uint sample_bits = bits_a_sample(p.layout.sample_type);
     uint next_word = quad * p.layout.channels * (sample_bits / 8);
     uint word = 0;
     uint filled_bits = 0;

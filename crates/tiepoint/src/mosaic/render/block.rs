@@ -1,4 +1,4 @@
-//! One block of the picture, from the layers that show in it.
+//! One block of the picture, from the layers that show in it. Twin: `block.slang`.
 //!
 //! Blending in bands (Burt and Adelson 1983) is linear, so its result is the plain composite C plus the blend of the
 //! differences Iᵢ − C. Those are zero wherever images agree, and outside an image they are continued from within, so
@@ -8,18 +8,39 @@ use rayon::prelude::*;
 
 use super::super::plane::Plane;
 use super::layer::{Layer, Window};
+use super::seams::Chosen;
 use crate::image::FromF64;
 
 /// Of a pixel that no layer covers.
 const NOBODY: u16 = u16::MAX;
 
-pub(super) struct Block<'a, T> {
+/// What a block is made from on either device, beside its layers.
+pub(super) struct Plan<'a> {
     /// With the margin that blending reads, on multiples of the coarsest band's step.
-    window: Window,
-    layers: &'a [Layer<T>],
+    pub window: Window,
+    /// Without it.
+    pub inner: Window,
+    /// Where an image does not cover a pixel that it is chosen for, the first that does has it.
+    pub chosen: Chosen,
     /// For each image and channel.
-    gains: &'a [Vec<f32>],
-    channels: usize,
+    pub gains: &'a [Vec<f32>],
+    pub channels: usize,
+    /// Zero, or two or more.
+    pub bands: usize,
+    /// The value of a pixel that no image covers.
+    pub fill: f64,
+}
+
+impl Plan<'_> {
+    /// The part of the window that the levels of a layer span.
+    pub fn pyramid_window(&self, layer: &Window) -> Window {
+        layer.grown(margin(self.bands) / 2).aligned(1 << self.bands).within(&self.window).expect("it holds the layer")
+    }
+}
+
+pub(super) struct Block<'a, T> {
+    plan: &'a Plan<'a>,
+    layers: &'a [Layer<T>],
     /// For each pixel, the place of a layer.
     owners: Vec<u16>,
 }
@@ -40,51 +61,50 @@ pub(super) fn margin(bands: usize) -> isize {
 }
 
 impl<'a, T: FromF64> Block<'a, T> {
-    /// `is_chosen` says of a layer and a pixel whether the seams give that to it. Else the first that covers it has it.
-    pub fn new(
-        window: Window,
-        layers: &'a [Layer<T>],
-        gains: &'a [Vec<f32>],
-        channels: usize,
-        is_chosen: impl Fn(&Layer<T>, isize, isize) -> bool,
-    ) -> Self {
-        let mut owners = vec![NOBODY; window.size().iter().product()];
+    pub fn new(plan: &'a Plan<'a>, layers: &'a [Layer<T>]) -> Self {
+        let window = &plan.window;
+        let mut owners = vec![NOBODY; window.area()];
         for (place, layer) in (0..NOBODY).zip(layers) {
             let columns = &layer.window.columns;
             for (y, depths) in layer.window.rows.clone().zip(layer.depths.chunks(columns.len())) {
                 let row = &mut owners[window.place(columns.start, y)..];
-                for ((x, owner), &depth) in columns.clone().zip(row).zip(depths) {
-                    if depth > 0.0 && (*owner == NOBODY || is_chosen(layer, x, y)) {
+                let [left, _] = window.corner_of(&layer.window);
+                let chosen = plan.chosen.row((y - window.rows.start) as usize).skip(left);
+                for ((owner, &depth), chosen) in row.iter_mut().zip(depths).zip(chosen) {
+                    if depth > 0.0 && (*owner == NOBODY || chosen == layer.image) {
                         *owner = place;
                     }
                 }
             }
         }
-        Self { window, layers, gains, channels, owners }
+        Self { plan, layers, owners }
     }
 
     #[inline]
     fn pixel(&self, layer: &'a Layer<T>, x: isize, y: isize) -> &'a [T] {
-        &layer.samples[layer.window.place(x, y) * self.channels..][..self.channels]
+        &layer.samples[layer.window.place(x, y) * self.plan.channels..][..self.plan.channels]
     }
 
-    /// The samples of the window `inner`, with `fill` where no image is.
-    pub fn finish(&self, inner: &Window, bands: usize, fill: T) -> Vec<T> {
-        let is_plain = |layer: &Layer<T>| self.gains[layer.image].iter().all(|&gain| gain == 1.0);
+    /// The samples of the block without its margin.
+    pub fn finish(&self) -> Vec<T> {
+        let Plan { ref inner, bands, fill, .. } = *self.plan;
+        let is_plain = |layer: &Layer<T>| self.plan.gains[layer.image].iter().all(|&gain| gain == 1.0);
         let corrections = if bands > 0 && self.layers.len() > 1 { self.corrections(bands) } else { Vec::new() };
-        let mut samples = vec![fill; self.channels * inner.size().iter().product::<usize>()];
-        let rows = samples.par_chunks_mut(self.channels * inner.columns.len()).zip(inner.rows.clone());
+        let mut samples = vec![T::nearest_to(fill); self.plan.channels * inner.area()];
+        let rows = samples.par_chunks_mut(self.plan.channels * inner.columns.len()).zip(inner.rows.clone());
         rows.for_each(|(row, y)| {
-            let owners = &self.owners[self.window.place(inner.columns.start, y)..][..inner.columns.len()];
+            let owners = &self.owners[self.plan.window.place(inner.columns.start, y)..][..inner.columns.len()];
             let mut start = inner.columns.start;
             for run in owners.chunk_by(|one, other| one == other) {
-                let out =
-                    &mut row[(start - inner.columns.start) as usize * self.channels..][..run.len() * self.channels];
+                let out = &mut row[(start - inner.columns.start) as usize * self.plan.channels..]
+                    [..run.len() * self.plan.channels];
                 if let Some(layer) = self.layers.get(usize::from(run[0])) {
-                    out.copy_from_slice(&layer.samples[layer.window.place(start, y) * self.channels..][..out.len()]);
+                    out.copy_from_slice(
+                        &layer.samples[layer.window.place(start, y) * self.plan.channels..][..out.len()],
+                    );
                     let correction = corrections.get(usize::from(run[0]));
                     if correction.is_some() || !is_plain(layer) {
-                        correct(out, &self.gains[layer.image], correction, [start, y]);
+                        correct(out, &self.plan.gains[layer.image], correction, [start, y]);
                     }
                 }
                 start += run.len() as isize;
@@ -98,7 +118,7 @@ impl<'a, T: FromF64> Block<'a, T> {
         let pyramids: Vec<Pyramids> =
             (0..self.layers.len()).into_par_iter().map(|place| self.pyramids(place, bands)).collect();
         let sum_at = |level: usize, term: &dyn Fn(&Pyramids) -> Plane| {
-            let mut sum = Plane::zeros(self.window.size().map(|length| length >> (level + 1)));
+            let mut sum = Plane::zeros(self.plan.window.size().map(|length| length >> (level + 1)));
             for each in &pyramids {
                 let term = term(each);
                 let [left, top] = self.offset(&each.window, level);
@@ -122,7 +142,7 @@ impl<'a, T: FromF64> Block<'a, T> {
             }
             blended
         };
-        let blended: Vec<Plane> = (0..self.channels).into_par_iter().filter_map(blend).collect();
+        let blended: Vec<Plane> = (0..self.plan.channels).into_par_iter().filter_map(blend).collect();
 
         let of_layer = |Pyramids { window, differences, .. }: Pyramids| {
             let [left, top] = self.offset(&window, 0);
@@ -142,19 +162,17 @@ impl<'a, T: FromF64> Block<'a, T> {
 
     /// Of the corner of `part`, in the pixels of a level.
     fn offset(&self, part: &Window, level: usize) -> [usize; 2] {
-        [part.columns.start - self.window.columns.start, part.rows.start - self.window.rows.start]
-            .map(|at| at as usize >> (level + 1))
+        self.plan.window.corner_of(part).map(|at| at >> (level + 1))
     }
 
     fn pyramids(&self, place: usize, bands: usize) -> Pyramids {
         let layer = &self.layers[place];
-        let window =
-            layer.window.grown(margin(bands) / 2).aligned(1 << bands).within(&self.window).expect("it holds the layer");
+        let window = self.plan.pyramid_window(&layer.window);
         let empty = Plane::zeros(window.size().map(|length| length / 2));
-        let (mut owned, mut covered, mut sums) = (empty.clone(), empty.clone(), vec![empty; self.channels]);
+        let (mut owned, mut covered, mut sums) = (empty.clone(), empty.clone(), vec![empty; self.plan.channels]);
         let columns = &layer.window.columns;
         for (y, depths) in layer.window.rows.clone().zip(layer.depths.chunks(columns.len())) {
-            let owners = &self.owners[self.window.place(columns.start, y)..];
+            let owners = &self.owners[self.plan.window.place(columns.start, y)..];
             let row_start = (y - window.rows.start) as usize / 2 * owned.width;
             for ((x, &owner), _) in columns.clone().zip(owners).zip(depths).filter(|(_, depth)| **depth > 0.0) {
                 let cell = row_start + (x - window.columns.start) as usize / 2;
@@ -165,7 +183,7 @@ impl<'a, T: FromF64> Block<'a, T> {
                 }
                 let other = &self.layers[usize::from(owner)];
                 let [own, theirs] =
-                    [layer, other].map(|each| self.pixel(each, x, y).iter().zip(&self.gains[each.image]));
+                    [layer, other].map(|each| self.pixel(each, x, y).iter().zip(&self.plan.gains[each.image]));
                 let evened = |(&sample, gain): (&T, &f32)| sample.into() as f32 * gain;
                 for ((sum, own), theirs) in sums.iter_mut().zip(own).zip(theirs) {
                     sum.values[cell] += evened(own) - evened(theirs);

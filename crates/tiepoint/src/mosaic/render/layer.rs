@@ -1,4 +1,4 @@
-//! One image, resampled onto a part of the canvas.
+//! One image, resampled onto a part of the canvas. Twin: `layer.slang`.
 
 use std::ops::Range;
 
@@ -38,6 +38,15 @@ impl Window {
 
     pub fn size(&self) -> [usize; 2] {
         [self.columns.len(), self.rows.len()]
+    }
+
+    pub fn area(&self) -> usize {
+        self.columns.len() * self.rows.len()
+    }
+
+    /// Of a `part` of it, from its own corner.
+    pub fn corner_of(&self, part: &Self) -> [usize; 2] {
+        [part.columns.start - self.columns.start, part.rows.start - self.rows.start].map(|at| at as usize)
     }
 
     pub fn grown(&self, by: isize) -> Self {
@@ -98,6 +107,7 @@ pub(super) struct Resampler<'a> {
 }
 
 impl Resampler<'_> {
+    /// On the CPU.
     pub fn layer<T: FromF64>(&self, image: usize, raster: &Raster, window: Window) -> Result<Layer<T>> {
         let view = self.layout.views()[image].as_ref().expect("it has a window");
         let on_canvas = |cell: isize, axis: usize| (cell as f64 + 0.5) * self.step[axis] - 0.5;
@@ -113,14 +123,14 @@ impl Resampler<'_> {
         // A canvas at a lower resolution needs each image filtered. A survey's cells are samples, and do not.
         let shrinking = (self.step == [1.0; 2]).then(|| scaling(self.pixels_a_cell(image), [0.0; 2]));
         let options = raster.suited(&WarpOptions::default().interpolation(self.interpolation));
-        let warped =
-            raster.map(|band| self.engine.warp_by_flow_near(band, &flow, shrinking, (width, height), &options))?;
+        let engine = self.engine.on_host();
+        let warped = raster.map(|band| engine.warp_by_flow_near(band, &flow, shrinking, (width, height), &options))?;
         warped.images().iter().for_each(|band| uncover_missing::<T>(band, &mut depths));
         Ok(Layer { image, window, samples: interleaved(warped.images()), depths })
     }
 
     /// At the image's centre.
-    fn pixels_a_cell(&self, image: usize) -> f64 {
+    pub fn pixels_a_cell(&self, image: usize) -> f64 {
         let Some(view) = &self.layout.views()[image] else { return 1.0 };
         let [x, y] = view.centre();
         let [here, below] = [[x, y], [x, y + 1.0]].map(|point| self.layout.unrolled(view, point));

@@ -2,17 +2,21 @@
 //!
 //! | step | file |
 //! |---|---|
-//! | an image on a part of the canvas | `layer` |
+//! | an image on a part of the canvas | `layer`, `gpu_layer` |
 //! | gains and seams, on coarse cells | `survey`, `seams` |
-//! | blending | `block` |
+//! | blending | `block`, `gpu_block` |
 //! | those in order | `painter` |
 
 mod block;
+mod gpu_block;
+mod gpu_layer;
 mod layer;
 mod options;
 mod painter;
 mod seams;
 mod survey;
+
+crate::device::kernels!("mosaic_render");
 
 use std::path::Path;
 
@@ -80,7 +84,7 @@ impl Engine {
             return Err(Error::format(path, "only a TIFF has tiles; use .tif"));
         }
         each_sample_type!(job.model.images()[0].samples(), values => {
-            save_tiles(path, &job.model, layout.size(), &mut job.blocks(values, &mut progress)?)
+            save_tiles(self, path, &job.model, layout.size(), &mut job.blocks(values, &mut progress)?)
         })
     }
 }

@@ -1,16 +1,16 @@
 //! The order of rendering: a survey of the whole canvas, and then its blocks.
 
-use std::collections::BTreeSet;
-
 use rayon::prelude::*;
 
 use super::super::cache::Cache;
 use super::super::images::Images;
 use super::super::layout::{MosaicLayout, Projection};
-use super::block::{Block, margin};
+use super::block::{Block, Plan, margin};
+use super::gpu_block;
+use super::gpu_layer::Source;
 use super::layer::{Layer, Resampler, Window};
 use super::options::{Blend, RenderOptions};
-use super::seams;
+use super::seams::{self, Chosen};
 use super::survey::{self, Grid};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -62,8 +62,7 @@ impl<'a> Painter<'a> {
     ) -> Result<Self> {
         let count = images.len();
         let windows = Vec::from_iter((0..count).map(|image| Window::of_image(layout, image, [1.0; 2])));
-        let mut sides =
-            Vec::from_iter(windows.iter().flatten().map(|it| (it.size().iter().product::<usize>() as f64).sqrt()));
+        let mut sides = Vec::from_iter(windows.iter().flatten().map(|it| (it.area() as f64).sqrt()));
         let side = quantile(&mut sides, 0.5);
         let style = if layout.projection() == Projection::Plane && sides.len() > MOST_PHOTOS { TILES } else { PHOTOS };
         let is_blended = options.blend == Blend::Bands && !model.has_palette();
@@ -150,48 +149,50 @@ impl<'a> Painter<'a> {
         if self.layout.is_full_circle() {
             canvas.columns = canvas.grown(margin(self.bands)).columns;
         }
-        let around = |block: &Window| Some(block.grown(margin(self.bands)).within(&canvas)?.aligned(1 << self.bands));
-        let read = Vec::from_iter(blocks.iter().filter_map(around));
-        let shown = Vec::from_iter(read.iter().map(|window| self.shown_in(window)));
-        self.load(shown.iter().flatten().copied())?;
-        let paint = |((block, read), shown)| self.paint_block(block, read, shown);
-        self.engine.parallel(|| blocks.par_iter().zip(read).zip(shown).map(paint).collect())
-    }
-
-    /// The images that own a cell in or next to a window of the canvas.
-    fn shown_in(&self, window: &Window) -> BTreeSet<usize> {
-        let cells = |range: &std::ops::Range<isize>, axis| {
-            self.grid.cell(range.start, axis)..self.grid.cell(range.end, axis) + 1
+        let plan = |block: &Window| {
+            let window = block.grown(margin(self.bands)).within(&canvas).expect("it is on the canvas");
+            let window = window.aligned(1 << self.bands);
+            let chosen = Chosen::new(&self.grid, &self.owners, &window);
+            (window, chosen)
         };
-        let cells = Window { columns: cells(&window.columns, 0), rows: cells(&window.rows, 1) }.grown(1);
-        let mut owners = Vec::from_iter(cells.cells().map(|(x, y)| self.owners[self.grid.place(x, y)]));
-        owners.dedup();
-        owners.into_iter().filter(|&owner| owner != seams::NOBODY).map(|owner| owner as usize).collect()
+        let around: Vec<(Window, Chosen)> = self.engine.parallel(|| Ok(blocks.par_iter().map(plan).collect()))?;
+        self.load(around.iter().flat_map(|(_, chosen)| chosen.shown()))?;
+        let paint = |(block, (window, chosen)): (&Window, (Window, Chosen))| {
+            let Self { ref gains, bands, model, .. } = *self;
+            let inner = block.clone();
+            self.paint_block(&Plan {
+                window,
+                inner,
+                chosen,
+                gains,
+                channels: model.channels(),
+                bands,
+                fill: model.fill(),
+            })
+        };
+        self.engine.parallel(|| blocks.par_iter().zip(around).map(paint).collect())
     }
 
-    fn paint_block<T: FromF64>(&self, block: &Window, read: Window, shown: BTreeSet<usize>) -> Result<Vec<T>> {
-        let Self { engine, layout, interpolation, grid, .. } = *self;
+    fn paint_block<T: FromF64>(&self, plan: &Plan<'_>) -> Result<Vec<T>> {
+        let Self { engine, layout, interpolation, .. } = *self;
         engine.checkpoint()?;
         let period = layout.is_full_circle().then_some(layout.size()[0] as isize);
         let mut parts = Vec::new();
-        for image in shown {
-            let windows = self.windows[image].iter().flat_map(|window| window.repeated_within(&read, period));
+        for image in plan.chosen.shown() {
+            let windows = self.windows[image].iter().flat_map(|window| window.repeated_within(&plan.window, period));
             parts.extend(windows.map(|window| (image, window)));
         }
         let resampler = Resampler { engine, layout, step: [1.0; 2], interpolation };
+        if let Some(gpu) = engine.gpu()? {
+            let cut = |(image, window)| Source::new(&resampler, image, self.cache.get(image), window);
+            let sources: Vec<Source> = parts.par_iter().cloned().map(cut).collect::<Result<_>>()?;
+            if gpu_block::fits(plan, &sources, gpu.limits()) {
+                return gpu_block::paint(&mut engine.session(&gpu)?, plan, &sources);
+            }
+        }
         let resample = |(image, window)| resampler.layer(image, self.cache.get(image), window);
         let layers: Vec<Layer<T>> =
             engine.stage("resample", || parts.into_par_iter().map(resample).collect::<Result<_>>())?;
-
-        let columns = Vec::from_iter(read.columns.clone().map(|x| grid.place(grid.cell(x, 0), 0)));
-        let rows = Vec::from_iter(read.rows.clone().map(|y| grid.place(0, grid.cell(y, 1))));
-        let is_chosen = |layer: &Layer<T>, x: isize, y: isize| {
-            let cell = rows[(y - read.rows.start) as usize] + columns[(x - read.columns.start) as usize];
-            self.owners[cell] as usize == layer.image
-        };
-        Ok(engine.stage("blend", || {
-            let composite = Block::new(read.clone(), &layers, &self.gains, self.model.channels(), is_chosen);
-            composite.finish(block, self.bands, T::nearest_to(self.model.fill()))
-        }))
+        Ok(engine.stage("blend", || Block::new(plan, &layers).finish()))
     }
 }

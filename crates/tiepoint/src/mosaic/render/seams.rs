@@ -4,10 +4,11 @@
 //! side, always where they differ the most, so the two fronts meet where they agree (Gracias et al. 2009). What moved
 //! is thus taken whole from one side.
 
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
+use std::ops::Range;
 
 use super::super::plane::Plane;
-use super::layer::Layer;
+use super::layer::{Layer, Window};
 use super::survey::Grid;
 
 /// Of a cell that no image covers.
@@ -22,6 +23,39 @@ enum Side {
     Old,
     New,
     Open,
+}
+
+/// The image that the seams choose for each pixel of a window.
+pub(super) struct Chosen {
+    /// For each cell in or next to the window, or [`NOBODY`].
+    pub images: Vec<u32>,
+    /// The place of a pixel's cell among those is the sum of the entries of its column and of its row.
+    pub columns: Vec<u32>,
+    pub rows: Vec<u32>,
+}
+
+impl Chosen {
+    /// `owners` has an image for each cell of the grid.
+    pub fn new(grid: &Grid, owners: &[u32], window: &Window) -> Self {
+        let span = |pixels: &Range<isize>, axis| grid.cell(pixels.start, axis)..grid.cell(pixels.end, axis) + 1;
+        let cells = Window { columns: span(&window.columns, 0), rows: span(&window.rows, 1) }.grown(1);
+        Self {
+            images: cells.cells().map(|(x, y)| owners[grid.place(x, y)]).collect(),
+            columns: window.columns.clone().map(|x| cells.place(grid.cell(x, 0), cells.rows.start) as u32).collect(),
+            rows: window.rows.clone().map(|y| cells.place(cells.columns.start, grid.cell(y, 1)) as u32).collect(),
+        }
+    }
+
+    /// Those that may show in the window.
+    pub fn shown(&self) -> BTreeSet<usize> {
+        let runs = self.images.chunk_by(|one, other| one == other);
+        runs.filter(|run| run[0] != NOBODY).map(|run| run[0] as usize).collect()
+    }
+
+    /// For each pixel of a row of the window.
+    pub fn row(&self, y: usize) -> impl Iterator<Item = usize> {
+        self.columns.iter().map(move |column| self.images[(self.rows[y] + column) as usize] as usize)
+    }
 }
 
 /// For each cell of the grid, the place of a layer. `gains` has a factor for each layer and channel.

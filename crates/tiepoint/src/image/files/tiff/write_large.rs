@@ -5,12 +5,14 @@
 use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 
+use rayon::prelude::*;
 use tiff::encoder::{DirectoryEncoder, Rational, TiffEncoder, TiffKind};
 use tiff::tags::{CompressionMethod, Tag};
 
 use super::axes::Axes;
 use super::file::REDUCED_RESOLUTION;
 use super::write::{LARGEST_CLASSIC_STRIP, bytes_of, write_form};
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::image::FromF64;
 use crate::image::files::Raster;
@@ -19,6 +21,8 @@ use crate::image::files::raster::is_tiff_name;
 use crate::whole_file::write_whole;
 
 pub(crate) const TILE_SIDE: usize = 1024;
+/// A thread reduces at least this many rows.
+const ROWS_A_TASK: usize = 32;
 /// More than the tags of a page take, beside its palette.
 const DIRECTORY_BYTES: usize = 1024;
 
@@ -133,6 +137,7 @@ pub(crate) fn tiles_in_order(size: [usize; 2]) -> Vec<([usize; 2], [usize; 2])> 
 ///
 /// `tiles` are the samples of each of [`tiles_in_order`].
 pub(crate) fn save_tiles<T: FromF64>(
+    engine: &Engine,
     path: &Path,
     model: &Raster,
     size: [usize; 2],
@@ -155,7 +160,7 @@ pub(crate) fn save_tiles<T: FromF64>(
             offsets[level][place] = directory.write_data(&bytes[..])?;
             Ok(())
         };
-        Pyramid { model, sizes: &sizes, tiles, write: &mut write }.descend(sizes.len() - 1, [0; 2])?;
+        Pyramid { engine, model, sizes: &sizes, tiles, write: &mut write }.descend(sizes.len() - 1, [0; 2])?;
 
         let describe = |mut directory: DirectoryEncoder<'_, _, _>, level: usize| -> Result<(), Cause> {
             write_size(&mut directory, model, sizes[level])?;
@@ -176,6 +181,7 @@ pub(crate) fn save_tiles<T: FromF64>(
 }
 
 struct Pyramid<'a, T> {
+    engine: &'a Engine,
     model: &'a Raster,
     sizes: &'a [[usize; 2]],
     tiles: &'a mut dyn Iterator<Item = Result<Vec<T>>>,
@@ -205,26 +211,31 @@ impl<T: FromF64> Pyramid<'_, T> {
                 }
             }
         }
-        let half = self.halved(&square, [width, height]);
+        let half = self.halved(&square, [width, height])?;
         (self.write)(level, tile[1] * self.sizes[level][0].div_ceil(TILE_SIDE) + tile[0], square)?;
         Ok(half)
     }
 
     /// The mean of each four pixels, of which `size` are the image's. Indices and no-data values take the first.
-    fn halved(&self, square: &[T], [width, height]: [usize; 2]) -> Vec<T> {
+    fn halved(&self, square: &[T], [width, height]: [usize; 2]) -> Result<Vec<T>> {
         let channels = self.model.channels();
         let reach = usize::from(!self.model.has_palette() && self.model.images[0].no_data_value().is_none());
-        let mut half = Vec::with_capacity(square.len() / 4);
-        for y in (0..TILE_SIDE).step_by(2) {
-            let [upper, lower] = [y, (y + reach).min(height - 1)].map(|y| &square[y * TILE_SIDE * channels..]);
-            for x in (0..TILE_SIDE).step_by(2) {
-                let [left, right] = [x, (x + reach).min(width - 1)].map(|x| x * channels);
-                let sum = |row: &[T], channel: usize| row[left + channel].into() + row[right + channel].into();
-                half.extend(
-                    (0..channels).map(|channel| T::nearest_to((sum(upper, channel) + sum(lower, channel)) / 4.0)),
-                );
+        let halve_row = |(y, half): (usize, &mut [T])| {
+            let [upper, lower] = [2 * y, (2 * y + reach).min(height - 1)].map(|y| &square[y * TILE_SIDE * channels..]);
+            for (x, pixel) in half.chunks_exact_mut(channels).enumerate() {
+                let [left, right] = [2 * x, (2 * x + reach).min(width - 1)].map(|x| x * channels);
+                for (channel, sample) in pixel.iter_mut().enumerate() {
+                    let sum = |row: &[T]| row[left + channel].into() + row[right + channel].into();
+                    *sample = T::nearest_to((sum(upper) + sum(lower)) / 4.0);
+                }
             }
-        }
-        half
+        };
+        let mut half = vec![T::nearest_to(0.0); square.len() / 4];
+        let rows = half.par_chunks_mut(TILE_SIDE / 2 * channels).enumerate().with_min_len(ROWS_A_TASK);
+        self.engine.parallel(|| {
+            rows.for_each(halve_row);
+            Ok(())
+        })?;
+        Ok(half)
     }
 }

@@ -237,22 +237,30 @@ impl Attempt {
     }
 
     /// The result, if the support is enough to report.
-    pub fn finish(mut self, engine: &Engine, options: &AlignOptions, family: Family, rung: Rung) -> Result<Found> {
+    pub fn finish(self, engine: &Engine, options: &AlignOptions, family: Family, rung: Rung) -> Result<Found> {
         let needed = parameter_count(self.transform).div_ceil(2) + LEAST_SURPLUS;
         if options.robust.refuse && self.support < needed {
             let reason = format!("only {} independent matches agree, and {needed} are needed", self.support);
             return Err(Error::NoModel(reason));
         }
-        let rival = engine.stage("rival", || self.rival(engine, options))?;
-        if self.support < AMPLE_SUPPORT && options.guided {
-            self = self.guided(engine, options)?;
-        }
+        let seek_rival = || engine.stage("rival", || self.rival(engine, options));
+        let conclude = || {
+            let is_guided = self.support < AMPLE_SUPPORT && options.guided;
+            let guided = if is_guided { self.guided(engine, options)? } else { None };
+            guided.as_ref().unwrap_or(&self).found(family, rung)
+        };
+        let (rival, found) = engine.parallel(|| Ok(rayon::join(seek_rival, conclude)))?;
+        Ok(Found { rival: rival?, ..found? })
+    }
+
+    /// As if it had no rival.
+    fn found(&self, family: Family, rung: Rung) -> Result<Found> {
         let Some(fitted) = self.fitted(family) else {
             return Err(Error::NoModel("the matches that agree determine no transform".into()));
         };
         let pairs = Tie::all_of(&self.points);
         let threshold = self.model.threshold();
-        Ok(Found { rung, fitted, pairs, threshold, independent_inliers: self.support, rival, is_by_area: false })
+        Ok(Found { rung, fitted, pairs, threshold, independent_inliers: self.support, rival: None, is_by_area: false })
     }
 
     /// A model of the matches that are far from this one, if it has nearly as many inliers.
@@ -280,15 +288,15 @@ impl Attempt {
         }
     }
 
-    /// Matches again among only the keypoints that the model brings together, and refits.
+    /// Matches again among only the keypoints that the model brings together, and refits. None if that gains nothing.
     ///
     /// Within so small a gate the ratio test says little, so a match must be as near as true ones are.
-    fn guided(self, engine: &Engine, options: &AlignOptions) -> Result<Self> {
+    fn guided(&self, engine: &Engine, options: &AlignOptions) -> Result<Option<Self>> {
         let inlier_count = self.model.inlier_count();
         let threshold = self.model.threshold();
         // LightGlue has weighed each keypoint against all others already.
         if inlier_count == 0 || !threshold.is_finite() || self.view_pairs.iter().any(MatchedViews::is_learned) {
-            return Ok(self);
+            return Ok(None);
         }
         let distances: Vec<f32> = self.view_pairs.iter().flat_map(|pair| pair.matches.distances()).copied().collect();
         let farthest = quantile(&mut marked(&distances, self.model.inliers()), DISTANCE_QUANTILE) * DISTANCE_SLACK;
@@ -307,14 +315,14 @@ impl Attempt {
         }
         let points = points_of(&view_pairs)?;
         if points.len() < inlier_count {
-            return Ok(self);
+            return Ok(None);
         }
         let robust = options.robust.clone().threshold(Some(threshold));
         let model = engine.stage("fit", || engine.refit(&points, self.transform, &matrix, &robust))?;
         if model.inlier_count() <= inlier_count {
-            return Ok(self);
+            return Ok(None);
         }
         // What the model itself gathered is no further evidence for it.
-        Ok(Self { view_pairs, points, model, ..self })
+        Ok(Some(Self { view_pairs, points, model, ..*self }))
     }
 }

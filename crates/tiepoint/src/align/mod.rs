@@ -84,15 +84,24 @@ impl Engine {
     /// georeferencing.
     pub fn align_inputs(&self, first: &Input<'_>, second: &Input<'_>, options: &AlignOptions) -> Result<Alignment> {
         check(options)?;
+        // On a GPU, each image goes on from its upload to its features without waiting for the other.
+        let detects_at_once = self.gpu()?.is_some() && options.has(Rung::Features);
+        let prepare = |input| -> Result<Prepared<'_>> {
+            let image = Prepared::new(self, input)?;
+            if detects_at_once && options.detector.handcrafted().is_some() {
+                image.plain_features(self, options)?;
+            }
+            Ok(image)
+        };
         // On the engine's threads from the start, so that no stage has to wake one and then wait for it.
         let align = || {
             self.parallel(|| {
-                let (first, second) = rayon::join(|| Prepared::new(self, first), || Prepared::new(self, second));
+                let (first, second) = rayon::join(|| prepare(first), || prepare(second));
                 self.align_prepared([&first?, &second?], options)
             })
         };
         match self.gpu()? {
-            Some(gpu) if options.has(Rung::Features) => gpu.while_compiling(options.detector.slow_programs(), align),
+            Some(gpu) if detects_at_once => gpu.while_compiling(options.detector.slow_programs(), align),
             _ => align(),
         }
     }

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from scenes import texture
+from scenes import mapped, motion, texture
 
 import tiepoint
 
@@ -286,3 +286,17 @@ def test_a_bound_of_zero_can_be_met_and_a_mirror_needs_a_model_that_has_one():
     assert np.allclose(tiepoint.align(PHOTO, PHOTO, max_shift=0).matrix, np.eye(3), atol=1e-3)
     with pytest.raises(ValueError, match="no mirror"):
         tiepoint.align(PHOTO, PHOTO[:, ::-1], model="rigid", initial=[[-1, 0, 599], [0, 1, 0]])
+
+
+def test_an_oblique_view_is_not_taken_for_a_pose_that_one_long_edge_favours():
+    shortened = np.diag([1 / 6, 1, 1]) @ motion(0, 0, np.radians(124)) @ motion(-300, -200)
+    truth = motion(360.5, 360.5, np.radians(176)) @ shortened
+    finer = np.array([[5, 0, 2], [0, 5, 2], [0, 0, 1]]) @ truth
+    points = cv2.warpPerspective(np.float32(PHOTO), finer, (3605, 3605), flags=cv2.INTER_CUBIC)
+    view = cv2.resize(points, (721, 721), interpolation=cv2.INTER_AREA)
+    view = np.uint8(np.rint(view + np.random.default_rng(8).normal(0, 1, view.shape)).clip(0, 255))
+    found = tiepoint.align(PHOTO, view, device="cpu")
+    corners = np.array([[0.0, 0], [599, 0], [0, 399], [599, 399]])
+    assert found.rung == "tilts" and abs(found.transform(corners) - mapped(truth, corners)).max() < 1
+    with pytest.raises(tiepoint.NoModelError):
+        tiepoint.align(PHOTO, view, rungs=["area"], device="cpu")

@@ -24,6 +24,10 @@ const FEW_MATCHES: usize = 100;
 const UNCERTAIN_SHARE: f64 = 1.0 / 3.0;
 /// With an uncertainty of this many thresholds, the model may be beyond their reach, and all poses are searched.
 const FAR_THRESHOLDS: f64 = 4.0;
+/// If that is also over this share of the overlap's side, a pose of the rung `area` is vague, and the tilts go first.
+const VAGUE_SHARE: f64 = 0.02;
+/// After them, it is believed only if more blocks agree than a homography fits at will.
+const FEWEST_VAGUE_BLOCKS: usize = 5;
 
 /// What a rung found.
 pub(super) struct Found {
@@ -170,7 +174,9 @@ impl<'a> Ladder<'a> {
         let mut unproven = None;
         if !search.is_firm() && options.has(Rung::Area) {
             match self.by_area(search.best(), &tilt)? {
-                Some(found) if found.is_believed => return Ok(Found::by_area(found, Rung::Area)),
+                Some(found) if found.is_believed && !self.is_vague(&found) => {
+                    return Ok(Found::by_area(found, Rung::Area));
+                }
                 found => unproven = found,
             }
         }
@@ -179,6 +185,11 @@ impl<'a> Ladder<'a> {
             && let Some(attempt) = tilted.into_inner().map_or_else(|| search.find_tilted(), Ok)?
         {
             search.offer(attempt, Rung::Tilts);
+        }
+        if !search.is_firm()
+            && let Some(vague) = unproven.take_if(|it| it.is_believed && it.independent_inliers >= FEWEST_VAGUE_BLOCKS)
+        {
+            return Ok(Found::by_area(vague, Rung::Area));
         }
 
         let seen = search.describe()?;
@@ -190,6 +201,14 @@ impl<'a> Ladder<'a> {
             (Err(Error::NoModel(reason)), unproven) => Err(self.refusal([reason, seen], unproven.as_ref())),
             (Err(error), _) => Err(error),
         }
+    }
+
+    /// A pose may lead all others by one long edge, as in an oblique view. The blocks then hardly place it.
+    fn is_vague(&self, found: &AreaMatch) -> bool {
+        let threshold = self.options.robust.transfer_threshold();
+        let extent = Region::overlap(self.sizes(), &found.fitted.matrix).extent();
+        let bound = f64::max(FAR_THRESHOLDS * threshold, VAGUE_SHARE * extent);
+        found.fitted.select(self.sizes(), threshold).uncertainty > bound
     }
 
     /// Near what a few matches or the maps suggest, and then everywhere, which `next` may run beside.

@@ -24,10 +24,12 @@ const FEW_MATCHES: usize = 100;
 const UNCERTAIN_SHARE: f64 = 1.0 / 3.0;
 /// With an uncertainty of this many thresholds, the model may be beyond their reach, and all poses are searched.
 const FAR_THRESHOLDS: f64 = 4.0;
-/// If that is also over this share of the overlap's side, a pose of the rung `area` is vague, and the tilts go first.
+/// A pose of the rung `area` is not believed with an uncertainty over this many thresholds and this share of the
+/// overlap's side,
+const VAGUE_THRESHOLDS: f64 = 2.0;
 const VAGUE_SHARE: f64 = 0.02;
-/// After them, it is believed only if more blocks agree than a homography fits at will.
-const FEWEST_VAGUE_BLOCKS: usize = 5;
+/// unless this many blocks agree, which is more than a homography fits at will.
+const FEWEST_BLOCKS: usize = 5;
 
 /// What a rung found.
 pub(super) struct Found {
@@ -186,11 +188,6 @@ impl<'a> Ladder<'a> {
         {
             search.offer(attempt, Rung::Tilts);
         }
-        if !search.is_firm()
-            && let Some(vague) = unproven.take_if(|it| it.is_believed && it.independent_inliers >= FEWEST_VAGUE_BLOCKS)
-        {
-            return Ok(Found::by_area(vague, Rung::Area));
-        }
 
         let seen = search.describe()?;
         match (search.finish(), unproven) {
@@ -203,12 +200,12 @@ impl<'a> Ladder<'a> {
         }
     }
 
-    /// A pose may lead all others by one long edge, as in an oblique view. The blocks then hardly place it.
+    /// A pose may lead all others by one long edge, as in an oblique view. Its few blocks then hardly place it.
     fn is_vague(&self, found: &AreaMatch) -> bool {
         let threshold = self.options.robust.transfer_threshold();
         let extent = Region::overlap(self.sizes(), &found.fitted.matrix).extent();
-        let bound = f64::max(FAR_THRESHOLDS * threshold, VAGUE_SHARE * extent);
-        found.fitted.select(self.sizes(), threshold).uncertainty > bound
+        let bound = f64::max(VAGUE_THRESHOLDS * threshold, VAGUE_SHARE * extent);
+        found.independent_inliers < FEWEST_BLOCKS && found.fitted.select(self.sizes(), threshold).uncertainty > bound
     }
 
     /// Near what a few matches or the maps suggest, and then everywhere, which `next` may run beside.

@@ -28,10 +28,16 @@ JSON_RUNS = {
     "completions": "completions bash",
     "detect": "detect a.jpg empty.png --output features/",
     "devices": "devices",
+    "essential": "essential views.txt --camera 500,500,300,200",
     "flow": "flow a.jpg a.jpg --truth still.flo --confidence confidence.png",
     "fundamental": "fundamental points.txt --refuse=false",
     "homography": "homography points.txt",
     "match": "match a.jpg b.jpg",
+    "pnp": "pnp scene.txt --camera 500,500,300,200",
+    "pose": "pose a.jpg b.jpg --camera 500,500,300,200",
+    "register": "register a.jpg a.jpg",
+    "stitch": "stitch a.jpg b.jpg black.png",
+    "warp": "warp a.jpg --by still.flo --output features/warped.png",
 }
 
 
@@ -70,7 +76,7 @@ def flags_in(command: str, text: str) -> Iterator[str]:
             yield f"{name} takes {values.count('<')} value(s)"
         if flag["short"]:
             yield f"{name} is also {flag['short']}"
-        choices = values.strip(" <>").split("|") if "|" in values else []
+        choices = values.strip(" <>").removesuffix(",...").split("|") if "|" in values else []
         if listed := re.search(r"\[possible values: (.*?)\]", " ".join(paragraph.split())):
             choices = listed[1].split(", ")
         for choice in choices:
@@ -96,6 +102,10 @@ def write_inputs(folder: Path) -> None:
     tiepoint.write_flow(folder / "still.flo", np.zeros((height, width, 2)))
     found = tiepoint.align(SAMPLES / "a.jpg", SAMPLES / "b.jpg", device="cpu")
     np.savetxt(folder / "points.txt", np.hstack([found.points_a, found.points_b]))
+    scene = np.random.default_rng(0).uniform((-1, -1, 3), (1, 1, 5), (50, 3))
+    views = [500 * (scene[:, :2] + shift) / scene[:, 2:] + (300, 200) for shift in (0, 0.5)]
+    np.savetxt(folder / "views.txt", np.hstack(views))
+    np.savetxt(folder / "scene.txt", np.hstack([views[1], scene]))
 
 
 def shape_of(value: object, path: str) -> Iterator[str]:

@@ -56,8 +56,13 @@ def contents(value: Any) -> Any:
         found = {name: contents(getattr(value, name)) for name in names}
         if isinstance(value, tiepoint.ColmapSummary):
             found |= {"text": str(value), "picture": contents(value.draw())}
+        if isinstance(value, tiepoint.Stack | tiepoint.Mosaic):
+            found["text"] = str(value)
+        if isinstance(value, tiepoint.Mosaic):
+            found["corner"] = value.transform(1, [[0, 0]]).round(3).tolist()
+            found["picture"] = contents(value.render(blend="untouched", device="cpu"))
         return found
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return [contents(member) for member in value]
     return value
 
@@ -117,8 +122,13 @@ def results() -> dict[str, Any]:
         features = tiepoint.detect(a, max_features=60, device="cpu")
     matches = tiepoint.match(features, tiepoint.detect(b, max_features=60, device="cpu"), device="cpu")
     patch = a[100:124, 200:232]
+    tiles = [a[100:164, left : left + 64, 1] for left in (200, 230)]
+    camera = tiepoint.Camera("SIMPLE_RADIAL", 600, 400, [500, 300, 200, -0.1])
+    scene = np.random.default_rng(0).uniform((-1, -1, 3), (1, 1, 5), (20, 3))
     return {
         "alignment": tiepoint.align(a, b, max_features=100, device="cpu"),
+        "alignment-elastic": tiepoint.align(tiles[0], tiles[1], model="translation", elastic=True, device="cpu"),
+        "camera": camera,
         "cv2-matcher": tiepoint.cv2.BFMatcher(tiepoint.cv2.NORM_L2SQR, crossCheck=True, device="cpu"),
         "cv2-sift": tiepoint.cv2.SIFT_create(25, descriptorType=tiepoint.cv2.CV_8U, device="cpu"),
         "device": tiepoint.DeviceInfo("cuda:0", "A GPU", 1 << 30, False),
@@ -129,8 +139,11 @@ def results() -> dict[str, Any]:
         "hessian-maps": tiepoint.hessian_maps(a[100:140, 200:248], device="cpu"),
         "matches": matches,
         "model": tiepoint.find_homography(*matches.points(), device="cpu"),
+        "mosaic": tiepoint.stitch(tiles, [(0, 0), (30, 0)], device="cpu"),
         "no-model-error": tiepoint.NoModelError("the support could be chance"),
         "picture": tiepoint.Picture(patch),
+        "pose": tiepoint.find_absolute_pose(camera.project(scene), scene, camera, device="cpu"),
+        "stack": tiepoint.register(np.array(tiles), device="cpu"),
         "timings": timings,
     }
 

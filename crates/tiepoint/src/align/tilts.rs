@@ -73,10 +73,10 @@ impl ModelSearch<'_> {
         }
 
         let both = |first: usize, second: usize| all_pairs(&tilted[first][0], &tilted[second][1]);
-        let last_steps: [&(dyn Fn() -> Result<Vec<Attempt>> + Sync); 3] =
-            [&|| fit_either(&self.detect_tilted(&bases, greatest)?), &|| self.fit_tilted_pairs(&both(0, 0)), &|| {
-                self.fit_tilted_pairs(&[both(0, 1), both(1, 0), both(1, 1)].concat())
-            }];
+        let either_most = || fit_either(&self.detect_tilted(&bases, greatest)?);
+        let both_least = || self.fit_tilted_pairs(&both(0, 0));
+        let both_more = || self.fit_tilted_pairs(&[both(0, 1), both(1, 0), both(1, 1)].concat());
+        let last_steps: [&(dyn Fn() -> Result<Vec<Attempt>> + Sync); 3] = [&either_most, &both_least, &both_more];
         // A GPU has room for all of them at once.
         let at_once = if self.engine.device().device == Device::Cpu { 1 } else { last_steps.len() };
         for steps in last_steps.chunks(at_once) {

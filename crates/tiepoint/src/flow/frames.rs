@@ -25,7 +25,11 @@ impl FrameFormat {
     pub fn of_pair<'a>(engine: &Engine, first: &'a Input, second: &'a Input) -> Result<(Self, [Pixels<'a>; 2])> {
         let mut format = Self::new(first, (0.0, 1.0))?;
         format.check(engine, second)?;
-        let earlier = first.pixels(engine, second.stated_range().or(first.range_within_mask(engine)?))?;
+        let range = match second.stated_range() {
+            None => first.range_within_mask(engine)?,
+            stated => stated,
+        };
+        let earlier = first.pixels(engine, range)?;
         format.range = earlier.range();
         let later = format.pixels(engine, second)?;
         Ok((format, [earlier, later]))

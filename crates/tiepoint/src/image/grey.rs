@@ -165,7 +165,7 @@ fn rows<'v, T>(image: &Image<'_>, values: &'v [T]) -> impl Iterator<Item = &'v [
     values.chunks(image.stride()).take(image.height()).map(move |row| &row[..length])
 }
 
-fn cut<T: Copy>(pixels: &[T], width: usize, columns: &Range<usize>, rows: &Range<usize>) -> Vec<T> {
+pub(super) fn cut<T: Copy>(pixels: &[T], width: usize, columns: &Range<usize>, rows: &Range<usize>) -> Vec<T> {
     let mut part = Vec::with_capacity(columns.len() * rows.len());
     for y in rows.clone() {
         part.extend_from_slice(&pixels[y * width..][columns.clone()]);

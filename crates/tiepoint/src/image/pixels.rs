@@ -276,16 +276,15 @@ impl<'a> Image<'a> {
     /// A copy of the samples and the validity of a rectangle within it.
     #[cfg(feature = "mosaic")]
     pub(crate) fn part(&self, [left, top]: [usize; 2], [width, height]: [usize; 2]) -> Result<Image<'static>> {
-        fn cut<T: Copy>(values: &[T], stride: usize, start: usize, [length, rows]: [usize; 2]) -> Vec<T> {
-            Vec::from_iter(values[start..].chunks(stride).take(rows).map(|row| &row[..length])).concat()
-        }
-        let start = top * self.stride + left * self.channels;
-        let size = [width * self.channels, height];
+        use super::grey::cut;
+        let rows = top..top + height;
+        let columns = left..left + width;
+        let samples = columns.start * self.channels..columns.end * self.channels;
         let part = each_sample_type!(&self.samples, values => {
-            Image::new(width, height, self.channels, cut(values, self.stride, start, size))
+            Image::new(width, height, self.channels, cut(values, self.stride, &samples, &rows))
         })?;
         match self.validity() {
-            Some(validity) => part.with_validity(cut(validity, self.width, top * self.width + left, [width, height])),
+            Some(validity) => part.with_validity(cut(validity, self.width, &columns, &rows)),
             None => Ok(part),
         }
     }

@@ -39,7 +39,7 @@ pub(super) fn warp<T: Sample>(session: &mut Session, task: &Task<'_, T>) -> Resu
 }
 
 /// Uploads the image and lists its warp. The validity of the result is made only if it `is_marked`.
-pub(super) fn list<T: Sample>(
+fn list<T: Sample>(
     session: &mut Session,
     commands: &mut Commands,
     task: &Task<'_, T>,
@@ -77,7 +77,7 @@ pub(super) fn list<T: Sample>(
     Ok(image.with_samples(warped, [task.width, task.height], validity))
 }
 
-/// Lists the warp of an image that [fits](DeviceImage::fits) by a flow on the device, which stays near the matrix `near`.
+/// Lists the warp of an image that [fits](DeviceImage::fits) by a flow on the device that stays near `near`.
 ///
 /// The validity of the result shows where the image covers it with data.
 #[cfg(feature = "mosaic")]
